@@ -24,10 +24,11 @@ from numpy import (
 
 from lazyexpr import fft, io, linalg
 from lazyexpr import standard as _standard
-from lazyexpr.api import elementwise as _elementwise
-from lazyexpr.api.assignment import assign
-from lazyexpr.api.combining import linear_recurrence, logcumsumexp, reduce, scan
-from lazyexpr.api.creation import (
+from lazyexpr.api.core.assignment import assign
+from lazyexpr.api.core.devices import synchronize
+from lazyexpr.api.functions import elementwise as _elementwise
+from lazyexpr.api.functions.combining import linear_recurrence, logcumsumexp, reduce, scan
+from lazyexpr.api.functions.creation import (
     arange,
     asarray,
     astype,
@@ -44,13 +45,12 @@ from lazyexpr.api.creation import (
     zeros,
     zeros_like,
 )
-from lazyexpr.api.devices import synchronize
-from lazyexpr.api.elementwise import clip, imag, real, round, where
-from lazyexpr.api.indexing import add_at, take, take_along_axis
-from lazyexpr.api.joining import concat, concatenate, diff, pad, stack
-from lazyexpr.api.products import dot, matmul, outer
-from lazyexpr.api.rearranging import repeat, roll, sliding_window_view, tile, tril, triu
-from lazyexpr.api.reductions import (
+from lazyexpr.api.functions.elementwise import clip, imag, real, round, where
+from lazyexpr.api.functions.indexing import add_at, take, take_along_axis
+from lazyexpr.api.functions.joining import concat, concatenate, diff, pad, stack
+from lazyexpr.api.functions.products import dot, matmul, outer
+from lazyexpr.api.functions.rearranging import repeat, roll, sliding_window_view, tile, tril, triu
+from lazyexpr.api.functions.reductions import (
     all,
     any,
     argmax,
@@ -64,8 +64,8 @@ from lazyexpr.api.reductions import (
     sum,
     var,
 )
-from lazyexpr.api.scans import cummax, cummin, cumprod, cumsum, cumulative_prod, cumulative_sum
-from lazyexpr.api.shapes import (
+from lazyexpr.api.functions.scans import cummax, cummin, cumprod, cumsum, cumulative_prod, cumulative_sum
+from lazyexpr.api.functions.shapes import (
     broadcast_arrays,
     broadcast_to,
     expand_dims,

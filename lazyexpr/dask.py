@@ -12,7 +12,7 @@ from dask.callbacks import Callback
 from dask.sizeof import sizeof
 from dask.tokenize import normalize_token
 
-from lazyexpr.api.handle import on_host
+from lazyexpr.api.core.handle import on_host
 from lazyexpr.api.tensor import Tensor, evaluate
 
 

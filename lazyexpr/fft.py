@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from lazyexpr.api.creation import asarray, tensor_of
-from lazyexpr.api.rearranging import roll
-from lazyexpr.api.shapes import Axes, as_axes
+from lazyexpr.api.functions.creation import asarray, tensor_of
+from lazyexpr.api.functions.rearranging import roll
+from lazyexpr.api.functions.shapes import Axes, as_axes
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.standard.delegation import delegated
 

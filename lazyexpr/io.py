@@ -19,11 +19,11 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import DTypeLike, NDArray
 
-from lazyexpr.api.creation import asarray, tensor_of
-from lazyexpr.api.devices import checked_device
-from lazyexpr.api.handle import peek
-from lazyexpr.api.operands import to_ndarray
-from lazyexpr.api.pickling import little_endian, unpickle
+from lazyexpr.api.core.devices import checked_device
+from lazyexpr.api.core.handle import peek
+from lazyexpr.api.core.operands import to_ndarray
+from lazyexpr.api.functions.creation import asarray, tensor_of
+from lazyexpr.api.protocols.pickling import little_endian, unpickle
 from lazyexpr.dtypes import DType, is_bfloat16, native, supported
 from lazyexpr.expression.layout import MAX_AXES, Shape
 

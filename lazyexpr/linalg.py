@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from lazyexpr.api import products, reductions
-from lazyexpr.api.creation import tensor_of
-from lazyexpr.api.elementwise import FUNCTIONS
-from lazyexpr.api.handle import READ_ONLY, view
-from lazyexpr.api.joining import stack
-from lazyexpr.api.products import matmul
-from lazyexpr.api.shapes import Axes, matrix_transpose
+from lazyexpr.api.core.handle import READ_ONLY, view
+from lazyexpr.api.functions import products, reductions
+from lazyexpr.api.functions.creation import tensor_of
+from lazyexpr.api.functions.elementwise import FUNCTIONS
+from lazyexpr.api.functions.joining import stack
+from lazyexpr.api.functions.products import matmul
+from lazyexpr.api.functions.shapes import Axes, matrix_transpose
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.dtypes import F64
 from lazyexpr.standard.compositions import tensordot, unstack, vecdot

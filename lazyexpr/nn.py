@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from lazyexpr.api import monoids, shapes
-from lazyexpr.api.creation import ShapeLike, as_shape, astype, checked_shape, constant, tensor_of
-from lazyexpr.api.elementwise import FUNCTIONS, where
-from lazyexpr.api.handle import wrap
-from lazyexpr.api.joining import pad
-from lazyexpr.api.rearranging import sliding_window_view
-from lazyexpr.api.reductions import working_dtype
-from lazyexpr.api.shapes import Axes
+from lazyexpr.api.core.handle import wrap
+from lazyexpr.api.functions import monoids, shapes
+from lazyexpr.api.functions.creation import ShapeLike, as_shape, astype, checked_shape, constant, tensor_of
+from lazyexpr.api.functions.elementwise import FUNCTIONS, where
+from lazyexpr.api.functions.joining import pad
+from lazyexpr.api.functions.rearranging import sliding_window_view
+from lazyexpr.api.functions.reductions import working_dtype
+from lazyexpr.api.functions.shapes import Axes
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.autodiff import stop_gradient
 from lazyexpr.autodiff.views import view_adjoint, zeros

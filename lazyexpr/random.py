@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from lazyexpr.api.creation import ShapeLike, checked_shape, iota, tensor_of
-from lazyexpr.api.devices import checked_device
-from lazyexpr.api.elementwise import FUNCTIONS, where
-from lazyexpr.api.handle import result
-from lazyexpr.api.maps import mapped
-from lazyexpr.api.operands import as_type
+from lazyexpr.api.core.devices import checked_device
+from lazyexpr.api.core.handle import result
+from lazyexpr.api.core.maps import mapped
+from lazyexpr.api.core.operands import as_type
+from lazyexpr.api.functions.creation import ShapeLike, checked_shape, iota, tensor_of
+from lazyexpr.api.functions.elementwise import FUNCTIONS, where
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.dtypes import F32, F64, I32, I64, U64, DType, kind_of, native, supported
 from lazyexpr.engine import recording

@@ -8,7 +8,7 @@ import pytest
 
 import lazyexpr as lx
 from benchmarks.workloads import WORKLOADS
-from lazyexpr.api import monoids
+from lazyexpr.api.functions import monoids
 from lazyexpr.dtypes import BOOL, F32, F64
 from lazyexpr.ir import kernel as ir
 from lazyexpr.ir.verifier import InvalidKernelError, verify

@@ -6,8 +6,8 @@ from scipy import stats
 
 import lazyexpr as lx
 from examples import option_price
-from lazyexpr.api.handle import result
-from lazyexpr.api.maps import mapped
+from lazyexpr.api.core.handle import result
+from lazyexpr.api.core.maps import mapped
 from lazyexpr.operators import OPERATORS
 from lazyexpr.random import Generator
 from tests.support import host

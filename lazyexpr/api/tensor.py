@@ -9,28 +9,26 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from lazyexpr.api import (
+from lazyexpr.api.core import devices
+from lazyexpr.api.core.assignment import deliver, store
+from lazyexpr.api.core.handle import VALUE, WRITABLE, Handle, export, peek, read, result, wrap
+from lazyexpr.api.core.maps import binary, mapped
+from lazyexpr.api.core.numpy_calls import in_numpy, method
+from lazyexpr.api.core.operands import OPERANDS, converted
+from lazyexpr.api.functions import (
     creation,
-    devices,
     elementwise,
     indexing,
-    numpy_protocols,
-    pickling,
     products,
     rearranging,
     reductions,
     resizing,
     scans,
     shapes,
-    ufuncs,
 )
-from lazyexpr.api.assignment import deliver, store
-from lazyexpr.api.attributes import Flags, Flat
-from lazyexpr.api.handle import VALUE, WRITABLE, Handle, export, peek, read, result, wrap
-from lazyexpr.api.maps import binary, mapped
-from lazyexpr.api.namespace import namespace_of
-from lazyexpr.api.numpy_calls import in_numpy, method
-from lazyexpr.api.operands import OPERANDS, converted
+from lazyexpr.api.protocols import numpy_protocols, pickling, ufuncs
+from lazyexpr.api.protocols.attributes import Flags, Flat
+from lazyexpr.api.protocols.namespace import namespace_of
 from lazyexpr.dtypes import DType, supported
 from lazyexpr.engine import evaluation, recording
 from lazyexpr.engine.numbers import WEAK
@@ -361,4 +359,4 @@ def nodes_of(tensors: tuple[Any, ...]) -> list[Node]:
     return [tensor._node for tensor in tensors]
 
 
-importlib.import_module("lazyexpr.api.walks")  # last, because it derives from Tensor
+importlib.import_module("lazyexpr.api.shortcuts.walks")  # last, because it derives from Tensor

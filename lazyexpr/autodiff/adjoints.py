@@ -7,11 +7,11 @@ import heapq
 import itertools
 from collections.abc import Iterable, Sequence
 
-from lazyexpr.api import shapes
-from lazyexpr.api.creation import constant, iota
-from lazyexpr.api.elementwise import where
-from lazyexpr.api.gathers import gathered, scattered
-from lazyexpr.api.handle import CAST, owner, view, wrap
+from lazyexpr.api.core.handle import CAST, owner, view, wrap
+from lazyexpr.api.functions import shapes
+from lazyexpr.api.functions.creation import constant, iota
+from lazyexpr.api.functions.elementwise import where
+from lazyexpr.api.functions.gathers import gathered, scattered
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.autodiff import folds
 from lazyexpr.autodiff.folds import Gradients

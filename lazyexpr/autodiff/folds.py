@@ -10,15 +10,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lazyexpr.api import monoids, shapes
-from lazyexpr.api.combining import linear_recurrence
-from lazyexpr.api.creation import constant, tensor_of
-from lazyexpr.api.elementwise import FUNCTIONS, where
-from lazyexpr.api.gathers import positions_along
-from lazyexpr.api.handle import result, wrap
-from lazyexpr.api.joining import pad
-from lazyexpr.api.maps import mapped
-from lazyexpr.api.scans import cumprod, cumsum, scanned
+from lazyexpr.api.core.handle import result, wrap
+from lazyexpr.api.core.maps import mapped
+from lazyexpr.api.functions import monoids, shapes
+from lazyexpr.api.functions.combining import linear_recurrence
+from lazyexpr.api.functions.creation import constant, tensor_of
+from lazyexpr.api.functions.elementwise import FUNCTIONS, where
+from lazyexpr.api.functions.gathers import positions_along
+from lazyexpr.api.functions.joining import pad
+from lazyexpr.api.functions.scans import cumprod, cumsum, scanned
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.autodiff.maps import times_slope
 from lazyexpr.autodiff.steps import Step, no_derivative

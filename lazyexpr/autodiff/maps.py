@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 
-from lazyexpr.api.elementwise import FUNCTIONS, where
+from lazyexpr.api.functions.elementwise import FUNCTIONS, where
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.autodiff.steps import RESULT, no_derivative
 from lazyexpr.operators import Operator, slopes

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from weakref import ref
 
-from lazyexpr.api.handle import CAST, READ_ONLY, VALUE, wrap
+from lazyexpr.api.core.handle import CAST, READ_ONLY, VALUE, wrap
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.expression.layout import Layout, copy_order, dense
 from lazyexpr.expression.node import Node

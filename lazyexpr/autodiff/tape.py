@@ -12,9 +12,9 @@ from contextlib import contextmanager
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from lazyexpr.api.devices import transfer_listeners
-from lazyexpr.api.handle import read_listeners
-from lazyexpr.api.operands import fallback_listeners
+from lazyexpr.api.core.devices import transfer_listeners
+from lazyexpr.api.core.handle import read_listeners
+from lazyexpr.api.core.operands import fallback_listeners
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.autodiff.adjoints import needed_values
 from lazyexpr.autodiff.steps import RESULT, Opaque, Overwrite, Saved, Step, Transfer, no_derivative

@@ -8,11 +8,11 @@ sums where they overlap. The result is made of pads, views and sums, so it fuses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from lazyexpr.api import shapes
-from lazyexpr.api.creation import constant
-from lazyexpr.api.handle import view, wrap
-from lazyexpr.api.joining import pad
-from lazyexpr.api.operands import converted
+from lazyexpr.api.core.handle import view, wrap
+from lazyexpr.api.core.operands import converted
+from lazyexpr.api.functions import shapes
+from lazyexpr.api.functions.creation import constant
+from lazyexpr.api.functions.joining import pad
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.dtypes import native
 from lazyexpr.expression.layout import Layout, dense

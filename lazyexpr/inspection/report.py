@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from lazyexpr.api.devices import device_name
+from lazyexpr.api.core.devices import device_name
 from lazyexpr.api.tensor import Tensor, nodes_of
 from lazyexpr.codegen import cpu
 from lazyexpr.engine.evaluation import Job, lock, pending

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from lazyexpr.api.creation import asarray
-from lazyexpr.api.handle import VALUE, Handle
-from lazyexpr.api.numpy_calls import Function, in_numpy
-from lazyexpr.api.operands import announce_fallback, tensors_in
+from lazyexpr.api.core.handle import VALUE, Handle
+from lazyexpr.api.core.numpy_calls import Function, in_numpy
+from lazyexpr.api.core.operands import announce_fallback, tensors_in
+from lazyexpr.api.functions.creation import asarray
 from lazyexpr.counters import count_fallback
 from lazyexpr.dtypes import is_supported
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from lazyexpr.api import creation, direct, joining
-from lazyexpr.api.handle import Handle
-from lazyexpr.api.numpy_calls import Function, ours_or_numpy
-from lazyexpr.api.operands import tensors_in
+from lazyexpr.api.core.handle import Handle
+from lazyexpr.api.core.numpy_calls import Function, ours_or_numpy
+from lazyexpr.api.core.operands import tensors_in
+from lazyexpr.api.functions import creation, joining
+from lazyexpr.api.shortcuts import direct
 
 
 def _array(x: Any, dtype: Any = None, *, copy: bool | None = True, order: Any = "K", **options: Any) -> Any:

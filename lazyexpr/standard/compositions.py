@@ -6,9 +6,9 @@ from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from lazyexpr.api import compositions, reductions, shapes
-from lazyexpr.api.creation import tensor_of
-from lazyexpr.api.products import matmul
+from lazyexpr.api.functions import compositions, reductions, shapes
+from lazyexpr.api.functions.creation import tensor_of
+from lazyexpr.api.functions.products import matmul
 from lazyexpr.api.tensor import Tensor
 
 

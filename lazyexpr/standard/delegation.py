@@ -5,7 +5,7 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
-from lazyexpr.api.fallback import fall_back
+from lazyexpr.api.core.fallback import fall_back
 
 
 def delegated(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyexpr.api.devices import device_name
+from lazyexpr.api.core.devices import device_name
 from lazyexpr.dtypes import DType
 
 _NUMPY = np.__array_namespace_info__()  # every device has NumPy's dtypes and defaults

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyexpr.api import shapes
+from lazyexpr.api.functions import shapes
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.standard.delegation import delegated
 

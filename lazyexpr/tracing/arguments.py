@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lazyexpr.api.creation import asarray, tensor_of
-from lazyexpr.api.handle import VALUE, export, owner, wrap
+from lazyexpr.api.core.handle import VALUE, export, owner, wrap
+from lazyexpr.api.functions.creation import asarray, tensor_of
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.dtypes import is_supported
 from lazyexpr.engine import recording, writes

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from lazyexpr.api.operands import address_of, shared_node
+from lazyexpr.api.core.operands import address_of, shared_node
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.counters import totals
 from lazyexpr.engine import eager, recording, writes

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from lazyexpr.api.handle import Access
-from lazyexpr.api.operands import number_node
+from lazyexpr.api.core.handle import Access
+from lazyexpr.api.core.operands import number_node
 from lazyexpr.dtypes import DType
 from lazyexpr.engine.numbers import Formulas
 from lazyexpr.expression.layout import Layout

@@ -1,0 +1,166 @@
+"""Checking and preparing assignments: `t[...] = e`, `t += e` and `out=`."""
+
+from __future__ import annotations
+
+import itertools
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lazyexpr.api.core.handle import CAST, READ_ONLY, VALUE, WRITABLE, Handle, result, view_node, wrap
+from lazyexpr.api.core.operands import (
+    fallback_listeners,
+    number_node,
+    shared_node,
+    to_ndarray,
+    warn_if_imaginary_is_lost,
+)
+from lazyexpr.dtypes import native
+from lazyexpr.engine import transfers, writes
+from lazyexpr.engine.evaluation import evaluate, lock
+from lazyexpr.engine.numbers import WEAK
+from lazyexpr.expression import views
+from lazyexpr.expression.layout import Layout, common_device, copy_order, dense
+from lazyexpr.expression.node import Node
+from lazyexpr.expression.operations import LOAD, SCALAR, Reindex
+
+if TYPE_CHECKING:
+    from lazyexpr.api.tensor import Tensor
+
+
+def store(destination: Handle, value: Any, is_named: bool = True) -> None:
+    """`destination[...] = value`. `is_named` is a hint, false if the value looks like a temporary."""
+    if destination._access is not WRITABLE:
+        require_writable(destination)
+    target = destination._node
+    node = source = value._node if isinstance(value, Handle) else _source(value, target.layout)
+    if node.layout is not target.layout:
+        if node.layout.device not in (target.layout.device, ""):
+            node = transfers.moved(node, target.layout.device)  # an assignment asks for the copy
+        node = fitted(node, target.layout)
+    if target.op is not LOAD and _replace_pending(destination, node):
+        return
+    if not target.layout.size or (
+        node.op is LOAD and node.data == target.data and node.layout is target.layout
+    ):
+        return  # the second is the last step of `t[i:j] += e`, which assigns the slice to itself
+    # A right-hand side may go on living in its destination, unless NumPy could change it there.
+    is_spent = node is source and _can_move_in(node) and not (is_named and target.storage.extent.is_exposed)
+    writes.write([(target, node)], (node,) if is_spent else ())
+
+
+def assign(*assignments: tuple[Tensor, Any]) -> None:
+    """Several assignments in one pass, given as (destination, value). All read the old values."""
+    pairs = []
+    for destination, value in assignments:
+        if not isinstance(destination, Handle):
+            raise TypeError(f"a destination must be a Tensor, not {type(destination).__name__}")
+        require_writable(destination)
+        target = destination._node
+        source = value._node if isinstance(value, Handle) else _source(value, target.layout)
+        pairs.append((target, fitted(source, target.layout)))
+    common_device(target.layout for target, _ in pairs)
+    evaluate([target for target, _ in pairs])
+    if pairs := [pair for pair in pairs if pair[0].layout.size]:
+        private = [
+            node for target, node in pairs if not target.storage.extent.is_exposed and _can_move_in(node)
+        ]
+        # A value may live on in its destination only if no other assignment overwrites that.
+        is_disjoint = not any(writes.overlaps(a, b) for (a, _), (b, _) in itertools.combinations(pairs, 2))
+        writes.write(pairs, private if is_disjoint else ())
+
+
+def _can_move_in(value: Node) -> bool:
+    """Whether a right-hand side can go on living in its destination: a view must stay a view."""
+    return bool(value.inputs) and type(value.op) is not Reindex
+
+
+def require_writable(destination: Handle) -> None:
+    if destination._access is READ_ONLY:
+        raise ValueError("assignment destination is read-only")
+    if destination._access is VALUE:
+        raise TypeError(
+            "this 0-d tensor is a value, like a NumPy scalar, and does not support item assignment"
+        )
+
+
+def _source(value: Any, layout: Layout) -> Node:
+    if type(value) is Node:
+        return value
+    if value.__class__ in WEAK or isinstance(value, np.generic):
+        return number_node(value, native(layout.dtype))
+    # It is read before this statement ends, so it needs no copy.
+    return shared_node(to_ndarray(value, None if isinstance(value, np.ndarray) else layout.dtype))
+
+
+def fitted(node: Node, target: Layout) -> Node:
+    """The node with the target's shape and dtype."""
+    layout = node.layout
+    common_device([layout, target])
+    if (
+        layout.shape == target.shape
+        and native(layout.dtype) == native(target.dtype)
+        and node.op is not SCALAR
+    ):
+        return node
+    extra = layout.ndim - target.ndim
+    if extra > 0 and layout.shape[:extra] == (1,) * extra:
+        node = view_node(node, layout.with_axes(layout.shape[extra:], layout.strides[extra:]))
+    views.broadcast(node.layout, target.shape)
+    warn_if_imaginary_is_lost(layout.dtype, target.dtype)
+    return Node(CAST, (node,), dense(target.shape, native(target.dtype), target.device, copy_order(target)))
+
+
+def _replace_pending(destination: Handle, value: Node) -> bool:
+    """Give a pending destination memory. If nothing views it, that takes only its new value."""
+    with lock:
+        old = destination._node
+        if (
+            destination._base is not None
+            or old.op is LOAD
+            or any(type(u.op) is Reindex for u in old.live_users())
+        ):
+            evaluate([old])
+            return False
+        new = Node(CAST, (value,), old.layout)
+        new.handle, old.handle = old.handle, None
+        try:
+            evaluate([new])
+        except BaseException:
+            old.handle = new.handle
+            raise
+        destination._node = new
+        destination._walk = None  # type: ignore[attr-defined]  # it would keep the old expression alive
+        return True
+
+
+def deliver(node: Node, out: Any, name: str, broadcasts: bool = True) -> Tensor:
+    """A function's result: a new tensor, or `out` once it has been written.
+
+    As in NumPy, only elementwise results broadcast to `out`, and only they must cast to it safely.
+    """
+    if out is None:
+        return result(node)
+    if type(out) is tuple and len(out) == 1:
+        return deliver(node, out[0], name, broadcasts)
+    if isinstance(out, np.ndarray):
+        for listener in fallback_listeners:
+            listener("a write into an ndarray (make it a tensor)", [node])
+        destination: Handle = wrap(
+            shared_node(to_ndarray(out)), *(() if out.flags.writeable else (READ_ONLY,))
+        )
+    elif isinstance(out, Handle):
+        destination = out
+    else:
+        raise TypeError(f"out must be a Tensor or an ndarray, not {type(out).__name__}")
+    have, want = node.layout, destination._node.layout
+    if have is not want:
+        common_device([have, want])
+        if have.ndim > want.ndim or (not broadcasts and have.shape != want.shape):
+            raise ValueError(f"output of shape {want.shape} does not match the shape {have.shape} of {name}")
+        if (broadcasts or name == "matmul") and not np.can_cast(have.dtype, want.dtype, "same_kind"):
+            raise TypeError(
+                f"Cannot cast {name} output from {have.dtype} to {want.dtype} with casting rule 'same_kind'"
+            )
+    store(destination, node, is_named=False)
+    return out  # type: ignore[no-any-return]

@@ -1,0 +1,142 @@
+"""Building a map node: promotion, broadcasting, and the few operands that are special."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lazyexpr.api.core.handle import CAST, Handle
+from lazyexpr.api.core.operands import node_of, number_node, scalar_layout
+from lazyexpr.dtypes import F32, F64, DType, native, supported
+from lazyexpr.engine import eager
+from lazyexpr.engine.numbers import WEAK
+from lazyexpr.expression.layout import Layout, elementwise_result
+from lazyexpr.expression.node import Node
+from lazyexpr.expression.operations import SCALAR, Require
+from lazyexpr.ir.scalars import Failure
+from lazyexpr.operators import OPERATORS, Operator
+
+_POWER = OPERATORS["pow"]
+_COMPARISONS = {OPERATORS[name] for name in "equal not_equal less less_equal greater greater_equal".split()}  # noqa: SIM905
+_PLAIN_FLOATS = (F32, F64)  # with a Python float, every operator keeps to these
+_NEGATIVE_POWER = Failure(ValueError, "Integers to negative integer powers are not allowed.")
+
+
+class _Recipe(NamedTuple):
+    """All that follows from an operator and its operands' layouts."""
+
+    dtypes: tuple[DType, ...]  # what each operand is converted to
+    casts: tuple[Layout | None, ...]  # the layout of that conversion, for the nodes that need one
+    result: Layout
+    is_plain: bool  # whether the operands' nodes serve as they are
+
+
+@functools.lru_cache(maxsize=4096)
+def _recipe(operator: Operator, *kinds: Layout | type) -> _Recipe:
+    *dtypes, dtype = operator.types(tuple(k if isinstance(k, type) else native(k.dtype) for k in kinds))
+    layouts = [kind for kind in kinds if isinstance(kind, Layout)]
+    casts = tuple(
+        None if isinstance(kind, type) or native(kind.dtype) == wanted else elementwise_result([kind], wanted)
+        for kind, wanted in zip(kinds, dtypes, strict=True)
+    )
+    result = elementwise_result(layouts, supported(dtype))
+    is_plain = len(layouts) == len(kinds) and not any(casts) and bool(result.shape) and operator is not _POWER
+    return _Recipe(tuple(dtypes), casts, result, is_plain)
+
+
+def binary(operator: Operator) -> Callable[[Any, Any], Node]:
+    """`mapped` for one operator, with short cuts for tensors that need no conversion, and for numbers.
+
+    One of the two operands must be a tensor.
+    """
+    latest: tuple[Any, Any] = None, None  # a layout that both operands had, and their result's
+
+    def build(left: Any, right: Any) -> Node:
+        nonlocal latest
+        if type(left) is type(right):
+            first, second = left._node, right._node
+            if (known := latest)[0] is first.layout is second.layout:
+                return Node(operator, (first, second), known[1])
+            recipe = _recipe(operator, first.layout, second.layout)
+            if recipe.is_plain:
+                if first.layout is second.layout:
+                    latest = first.layout, recipe.result
+                return Node(operator, (first, second), recipe.result)
+        elif (type(left) is float or type(right) is float) and operator is not _POWER:
+            tensor, number, step = (left, right, 1) if type(right) is float else (right, left, -1)
+            layout = tensor._node.layout
+            if layout.shape and layout.dtype in _PLAIN_FLOATS:
+                recipe = _recipe(operator, *(layout, float)[::step])
+                return Node(
+                    operator, (tensor._node, number_node(number, layout.dtype))[::step], recipe.result
+                )
+        return mapped(operator, left, right)
+
+    return build
+
+
+def mapped(operator: Operator, *operands: Any) -> Node:
+    """`operator` applied to nodes, tensors, numbers or anything that NumPy can make an array of."""
+    inputs: list[Any] = []
+    kinds: list[Any] = []
+    for operand in operands:
+        if isinstance(operand, Handle):
+            operand = operand._node
+        elif operand.__class__ in WEAK:  # not type(): a traced number poses as its value
+            inputs.append(operand)
+            kinds.append(operand.__class__)
+            continue
+        elif type(operand) is not Node:
+            operand = node_of(operand)
+        inputs.append(operand)
+        kinds.append(operand.layout)
+    dtypes, casts, layout, is_plain = _recipe(operator, *kinds)
+    if is_plain:
+        return Node(operator, tuple(inputs), layout)
+
+    for place, operand in enumerate(inputs):
+        if type(operand) is not Node:
+            try:
+                inputs[place] = number_node(operand, dtypes[place])
+            except OverflowError:
+                if operator not in _COMPARISONS or dtypes[place].kind not in "iu":
+                    raise
+                # An integer beyond the dtype's range compares as an infinity would.
+                inputs[place] = number_node(math.inf if operand > 0 else -math.inf, F64)
+                return mapped(operator, *inputs)
+        elif cast := casts[place]:
+            inputs[place] = _node(CAST, [operand], cast)
+    return _power(inputs[0], inputs[1], layout) if operator is _POWER else _node(operator, inputs, layout)
+
+
+def _node(operator: Operator, inputs: Sequence[Node], layout: Layout) -> Node:
+    """A map, or its value at once if all its operands are known."""
+    if layout.shape or any(node.op is not SCALAR or type(node.data) is not bytes for node in inputs):
+        return Node(operator, tuple(inputs), layout)
+    with np.errstate(all="ignore"):
+        value = eager.compute(
+            operator, [eager.leaf_array(node) for node in inputs], scalar_layout(layout.dtype)
+        )
+    return number_node(value, layout.dtype)
+
+
+def _power(base: Node, exponent: Node, layout: Layout) -> Node:
+    kind = layout.dtype.kind
+    if exponent.op is SCALAR:
+        value = eager.leaf_array(exponent).item()
+        if kind == "i" and value < 0 and layout.size:
+            raise _NEGATIVE_POWER.exception(_NEGATIVE_POWER.message)
+        # NumPy takes the same short cuts, and they show: sqrt(-inf) is NaN where pow gives infinity.
+        name = {2: "square", 0.5: "sqrt", -1: "reciprocal", 1: "positive"}.get(value)
+        if name and layout.shape:
+            return Node(OPERATORS[name], (base,), layout)
+    elif kind == "i":
+        is_negative = mapped(OPERATORS["less"], exponent, 0)
+        exponent = Node(
+            Require(_NEGATIVE_POWER),
+            (exponent, is_negative),
+            elementwise_result([exponent.layout], layout.dtype),
+        )
+    return _node(_POWER, [base, exponent], layout)

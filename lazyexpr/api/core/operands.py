@@ -1,0 +1,128 @@
+"""From what users pass to nodes."""
+
+import ctypes
+import functools
+import struct
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from lazyexpr.api.core.handle import CAST, Handle
+from lazyexpr.counters import count_copy
+from lazyexpr.dtypes import F32, F64, DType, native, supported
+from lazyexpr.engine.numbers import WEAK, TracedBytes, is_traced
+from lazyexpr.expression import views
+from lazyexpr.expression.layout import Layout, copy_order, dense, elementwise_result
+from lazyexpr.expression.node import Node, load, scalar
+from lazyexpr.runtime import memory
+
+OPERANDS = (Handle, *WEAK, np.generic, np.ndarray, list, tuple, range)
+
+# Each is told the name of any work whose result comes from NumPy, and the nodes of the tensors it reads.
+fallback_listeners: list[Callable[[str, list[Node]], None]] = []
+
+_PACKERS = {F32: struct.Struct("f").pack, F64: struct.Struct("d").pack}
+_pointer_at = ctypes.c_void_p.from_address
+_OBJECT_HEADER = object.__basicsize__
+
+
+@functools.cache
+def scalar_layout(dtype: DType) -> Layout:
+    return dense((), dtype, "")
+
+
+def number_node(value: Any, dtype: DType) -> Node:
+    """A scalar of `dtype`. As in NumPy, a Python integer that does not fit raises OverflowError."""
+    pack = _PACKERS.get(dtype)
+    if pack is not None and type(value) in (int, float) and abs(value) < 1e38:
+        return scalar(scalar_layout(dtype), pack(value))
+    if is_traced(value):
+        node = number_node(value.value, dtype)
+        node.data = data = TracedBytes(node.data)
+        data.number = value
+        return node
+    with np.errstate(all="ignore"):
+        return scalar(scalar_layout(dtype), np.array(value, dtype).tobytes())
+
+
+def tensors_in(values: Iterable[Any]) -> Iterator[Any]:
+    """The tensors among the values, and within any lists and tuples there."""
+    for value in values:
+        if isinstance(value, Handle):
+            yield value
+        elif isinstance(value, list | tuple):
+            yield from tensors_in(value)
+
+
+def announce_fallback(name: str, values: Iterable[Any]) -> None:
+    for listener in fallback_listeners:
+        listener(name, [tensor._node for tensor in tensors_in(values)])
+
+
+def to_ndarray(x: Any, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+    if isinstance(x, list | tuple):
+        announce_fallback("making an array of a list of tensors (use stack)", x)
+    if type(x) is not np.ndarray and isinstance(x, np.ndarray) and isinstance(x, np.ma.MaskedArray):
+        raise TypeError("masked arrays are not supported, as the mask would be lost: use filled() first")
+    with np.errstate(all="ignore"):
+        array = np.asarray(x, dtype, copy=copy)
+    supported(array.dtype)
+    return array
+
+
+def address_of(array: NDArray[Any]) -> int | None:
+    """The first field of NumPy's C structure: several times quicker than `array.ctypes.data`."""
+    return _pointer_at(id(array) + _OBJECT_HEADER).value
+
+
+def shared_node(array: NDArray[Any]) -> Node:
+    """A load of an ndarray's own memory."""
+    layout, storage, address = memory.adopt(array)
+    memory.expose(storage)
+    return load(layout, storage, address)
+
+
+def node_of(x: Any) -> Node:
+    """An operand's node. An ndarray was not shared on purpose, so its present contents are copied."""
+    if isinstance(x, Handle):
+        return x._node
+    if is_traced(x):
+        return number_node(x, np.asarray(x.value).dtype)
+    array = to_ndarray(x)
+    if not array.ndim:
+        return number_node(array, native(array.dtype))
+    if not isinstance(x, list | tuple | range):
+        count_copy("an ndarray operand was captured; share it with asarray()")
+    distinct = array[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
+    layout = dense(distinct.shape, native(array.dtype), "cpu", copy_order(memory.adopt(distinct)[0]))
+    storage = memory.allocate(layout.nbytes)
+    memory.as_ndarray(layout, storage, storage.address)[...] = distinct
+    return load(
+        layout if distinct.shape == array.shape else views.broadcast(layout, array.shape),
+        storage,
+        storage.address,
+    )
+
+
+def converted(node: Node, dtype: DType, order: str = "K") -> Node:
+    """A copy of the node in `dtype`."""
+    layout = node.layout
+    warn_if_imaginary_is_lost(layout.dtype, dtype)
+    return Node(CAST, (node,), dense(layout.shape, dtype, layout.device or "cpu", copy_order(layout, order)))
+
+
+def as_type(node: Node, dtype: DType) -> Node:
+    """The node itself if its elements are of `dtype`, in either byte order."""
+    if native(node.layout.dtype) == dtype:
+        return node
+    warn_if_imaginary_is_lost(node.layout.dtype, dtype)
+    return Node(CAST, (node,), elementwise_result([node.layout], dtype))
+
+
+def warn_if_imaginary_is_lost(source: DType, target: DType) -> None:
+    if source.kind == "c" and target.kind not in "cb":
+        message = "Casting complex values to real discards the imaginary part"
+        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=4)

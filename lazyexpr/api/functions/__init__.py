@@ -1,0 +1,1 @@
+"""The array functions, by family. Each builds nodes and returns a handle."""

@@ -1,0 +1,98 @@
+"""From a user's `combine` function to a monoid, by calling it once on placeholders."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from lazyexpr.api.core.handle import VALUE, wrap
+from lazyexpr.api.core.operands import as_type, node_of, number_node
+from lazyexpr.dtypes import DType, native
+from lazyexpr.engine.eager import leaf_array
+from lazyexpr.engine.numbers import WEAK
+from lazyexpr.expression import operations as ops
+from lazyexpr.expression.layout import dense
+from lazyexpr.expression.node import Node
+from lazyexpr.ir.scalars import Apply, Constant, Monoid
+from lazyexpr.operators import Operator
+
+Combine = Callable[[Any, Any], Any]
+
+_WEIGHTLESS = -(1 << 62)  # so that no limit on growth asks for a placeholder's value
+
+
+def _placeholder(*_: Any, **__: Any) -> NoReturn:
+    raise TypeError("combine is traced, so it cannot look at its arguments' values: use where() to choose")
+
+
+def traced(
+    combine: Combine, dtypes: Sequence[DType], identity: Sequence[Any], is_tuple: bool, commutes: bool
+) -> Monoid:
+    """`combine` takes two tuples of values with these dtypes, or two bare values if not `is_tuple`."""
+    count = len(dtypes)
+    arguments = [Node(ops.Extern(_placeholder), (), dense((), dtype, "")) for dtype in (*dtypes, *dtypes)]
+    for argument in arguments:
+        argument.weight = _WEIGHTLESS
+    values = tuple(wrap(argument, VALUE) for argument in arguments)
+    returned = combine(values[:count], values[count:]) if is_tuple else (combine(*values),)
+    is_nested = isinstance(returned, tuple | list) and any(isinstance(x, tuple | list) for x in returned)
+    if not isinstance(returned, tuple | list) or is_nested or len(returned) != count:
+        raise TypeError(f"combine must return {f'a tuple of {count} values' if is_tuple else 'one value'}")
+    results = [_result(value, dtype) for value, dtype in zip(returned, dtypes, strict=True)]
+    steps, names = _steps(arguments, results)
+    return Monoid(
+        f"{getattr(combine, '__name__', 'combine')} (traced)",
+        tuple(dtypes),
+        tuple(_bytes(value, dtype) for value, dtype in zip(identity, dtypes, strict=True)),
+        tuple(steps),
+        tuple(names[result] for result in results),
+        commutes,
+    )
+
+
+def _result(value: Any, dtype: DType) -> Node:
+    node = number_node(value, np.result_type(value, dtype)) if value.__class__ in WEAK else node_of(value)
+    if not np.can_cast(node.layout.dtype, dtype, "same_kind"):
+        raise TypeError(f"combine returns {node.layout.dtype} for operands of {dtype}: pass a wider dtype")
+    return as_type(node, dtype)
+
+
+def _bytes(value: Any, dtype: DType) -> bytes:
+    given = np.asarray(value)
+    if given.ndim:
+        raise ValueError(f"an identity is one number for each operand, not an array of shape {given.shape}")
+    if dtype.kind in "biu" and given.astype(dtype) != given:
+        raise ValueError(f"the identity {given} is not a value of {dtype}")
+    return given.astype(dtype).tobytes()
+
+
+def _steps(arguments: list[Node], results: list[Node]) -> tuple[list[Apply | Constant], dict[Node, int]]:
+    """The graph from `arguments` to `results` as straight-line code, and the name of each node."""
+    names = {argument: name for name, argument in enumerate(arguments)}
+    steps: list[Apply | Constant] = []
+    stack = results[::-1]
+    while stack:
+        node = stack.pop()
+        if node in names:
+            continue
+        op, dtype = node.op, native(node.layout.dtype)
+        if node.layout.shape:
+            raise TypeError(
+                f"combine works on single values, but it uses an array of shape {node.layout.shape}"
+            )
+        if op is ops.SCALAR or op is ops.LOAD:
+            steps.append(Constant(len(names), dtype, leaf_array(node).astype(dtype).tobytes()))
+        elif not isinstance(op, Operator):
+            raise TypeError(
+                f"combine may use only elementwise functions that cannot fail, not {ops.name(op)}: "
+                "compute that beforehand"
+            )
+        elif missing := [operand for operand in node.inputs if operand not in names]:
+            stack += [node, *missing[::-1]]
+            continue
+        else:
+            steps.append(Apply(len(names), dtype, op, tuple(names[operand] for operand in node.inputs)))
+        names[node] = len(names)
+    return steps, names

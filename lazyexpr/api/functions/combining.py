@@ -1,0 +1,191 @@
+"""Scans and reductions with the user's own associative operator, and two that are built that way."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from lazyexpr.api.core.assignment import deliver
+from lazyexpr.api.core.handle import result, wrap
+from lazyexpr.api.core.operands import number_node
+from lazyexpr.api.functions import shapes
+from lazyexpr.api.functions.combine_tracing import Combine, traced
+from lazyexpr.api.functions.creation import astype, constant, tensor_of
+from lazyexpr.api.functions.elementwise import FUNCTIONS, where
+from lazyexpr.api.functions.reductions import reduced, working_dtype
+from lazyexpr.api.functions.scans import as_one_axis, scanned
+from lazyexpr.api.functions.shapes import Axes, as_axes
+from lazyexpr.dtypes import F64, DType, native, supported
+from lazyexpr.engine.numbers import WEAK
+from lazyexpr.expression.layout import broadcast_shapes, common_device, dense
+from lazyexpr.expression.operations import SCALAR
+from lazyexpr.ir.scalars import Hazard, Monoid
+
+if TYPE_CHECKING:
+    from lazyexpr.api.tensor import Tensor
+
+
+def _aligned(operands: Sequence[Tensor], dtypes: Sequence[DType]) -> list[Tensor]:
+    """The operands with one shape, on one device, and in the given dtypes."""
+    shape = broadcast_shapes(*(x.shape for x in operands))
+    device = common_device(x._node.layout for x in operands)
+    aligned = []
+    for x, dtype in zip(operands, dtypes, strict=True):
+        if x._node.op is SCALAR:
+            x = wrap(constant(x, dense((), dtype, device)))
+        elif native(x.dtype) != dtype:
+            x = x.astype(dtype)
+        aligned.append(x if x.shape == shape else shapes.broadcast_to(x, shape))
+    return aligned
+
+
+def _prepared(
+    combine: Combine, xs: Any, identity: Any, dtype: Any, commutes: bool
+) -> tuple[Monoid, list[Tensor]]:
+    is_tuple = isinstance(xs, tuple)
+    operands = [tensor_of(x) for x in (xs if is_tuple else [xs])]
+    if is_tuple and not (xs and isinstance(identity, tuple) and len(identity) == len(xs)):
+        raise TypeError(f"the identity must be a tuple with a value for each of the {len(xs)} operands")
+    wanted = dtype if is_tuple and isinstance(dtype, tuple) else [dtype] * len(operands)
+    if len(wanted) != len(operands):
+        raise TypeError(f"{len(wanted)} dtypes were given for {len(operands)} operands")
+    dtypes = [
+        native(x.dtype if each is None else supported(each)) for x, each in zip(operands, wanted, strict=True)
+    ]
+    monoid = traced(combine, dtypes, identity if is_tuple else [identity], is_tuple, commutes)
+    return monoid, _aligned(operands, dtypes)
+
+
+def _running(monoid: Monoid, operands: list[Tensor], axis: Axes | None, *options: bool) -> list[Tensor]:
+    """Every component of a scan. The options are `exclusive`, `reverse` and `ordered`."""
+    flat = [as_one_axis(x, axis) for x in operands]
+    inputs, (_, along, restore) = [x._node for x, _, _ in flat], flat[0]
+    exclusive, reverse, ordered = map(bool, options)
+    parts = [wrap(scanned(monoid, inputs, along, exclusive, reverse, ordered, k)) for k in range(len(inputs))]
+    return parts if restore is None else [restore(part) for part in parts]
+
+
+def _delivered(parts: list[Tensor], is_tuple: bool, out: Any, name: str) -> Any:
+    if out is None:
+        return tuple(parts) if is_tuple else parts[0]
+    if is_tuple and not (isinstance(out, tuple) and len(out) == len(parts)):
+        raise TypeError(f"out must be a tuple of {len(parts)} arrays")
+    for part, destination in zip(parts, out if is_tuple else [out], strict=True):
+        deliver(part._node, destination, name, broadcasts=False)
+    return out
+
+
+def scan(
+    combine: Combine,
+    xs: Any,
+    identity: Any,
+    axis: Axes | None = None,
+    dtype: DTypeLike | tuple[DTypeLike | None, ...] | None = None,
+    out: Any = None,
+    *,
+    exclusive: bool = False,
+    reverse: bool = False,
+    ordered: bool = False,
+    commutes: bool = False,
+) -> Any:
+    """The running fold of `xs`, one tensor or a tuple of them, under an associative operator.
+
+    `combine(left, right)` is called once, on placeholders, and traced into the kernel. `left` stands
+    for what the scan met first, also with `reverse`. Combining with `identity` must change nothing.
+    `commutes` promises that the order of the two makes no difference, which is faster on long rows.
+    The other options are those of `cumsum`.
+    """
+    monoid, operands = _prepared(combine, xs, identity, dtype, bool(commutes))
+    parts = _running(monoid, operands, axis, exclusive, reverse, ordered)
+    return _delivered(parts, isinstance(xs, tuple), out, "scan")
+
+
+def reduce(
+    combine: Combine,
+    xs: Any,
+    identity: Any,
+    axis: Axes | None = None,
+    dtype: DTypeLike | tuple[DTypeLike | None, ...] | None = None,
+    out: Any = None,
+    *,
+    keepdims: bool = False,
+    reverse: bool = False,
+    ordered: bool = False,
+    commutes: bool = False,
+) -> Any:
+    """The fold of `xs` over the given axes, in C order; over all by default. The arguments are `scan`'s."""
+    monoid, operands = _prepared(combine, xs, identity, dtype, bool(commutes))
+    axes = as_axes(axis, operands[0].ndim)
+    if reverse:
+        operands = [shapes.flip(x, axes) for x in operands]
+    if ordered and axes and operands[0].size:  # only a scan can keep strict order, and its end is the fold
+        last = slice(-1, None) if keepdims else -1
+        key = tuple(last if each in axes else slice(None) for each in range(operands[0].ndim))
+        parts = [part[key] for part in _running(monoid, operands, axes, False, False, True)]
+    else:
+        inputs = [x._node for x in operands]
+        parts = [result(reduced(monoid, inputs, axes, keepdims, k)) for k in range(len(inputs))]
+    return _delivered(parts, isinstance(xs, tuple), out, "reduce")
+
+
+@functools.cache
+def _affine_maps(dtype: DType, ordered: bool) -> Monoid:
+    """Functions `y -> a * y + b` under composition."""
+
+    def compose(first: tuple[Tensor, Tensor], second: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+        slope = first[0] * second[0]
+        if dtype.kind == "f" and not ordered:
+            # A decaying product would settle on a subnormal number, on which arithmetic can be very slow.
+            slope = where(abs(slope) < np.finfo(dtype).tiny, 0, slope)
+        return slope, second[0] * first[1] + second[1]
+
+    monoid = traced(compose, [dtype, dtype], [1, 0], is_tuple=True, commutes=False)
+    hazard = Hazard.OVERFLOW if dtype.kind in "fc" else Hazard.NONE
+    return dataclasses.replace(monoid, name="linear_recurrence", hazard=hazard)
+
+
+def linear_recurrence(
+    a: Any,
+    b: Any,
+    axis: Axes | None = -1,
+    *,
+    exclusive: bool = False,
+    reverse: bool = False,
+    ordered: bool = False,
+) -> Tensor:
+    """`y[i] = a[i] * y[i - 1] + b[i]` along `axis`, starting from zero. `a` and `b` broadcast together.
+
+    With `reverse` it is `y[i] = a[i] * y[i + 1] + b[i]`. The other options are those of `cumsum`.
+    """
+    given: list[Any] = [x if x.__class__ in WEAK else tensor_of(x) for x in (a, b)]
+    dtype = native(np.result_type(*(x.__class__() if x.__class__ in WEAK else x.dtype for x in given)))
+    operands = [result(number_node(x, dtype)) if x.__class__ in WEAK else x for x in given]
+    working = dtype if ordered else working_dtype(dtype)
+    monoid = _affine_maps(working, bool(ordered))
+    _, y = _running(monoid, _aligned(operands, [working] * 2), axis, exclusive, reverse, ordered)
+    return astype(y, dtype, copy=False)
+
+
+@functools.cache
+def _log_sums(dtype: DType) -> Monoid:
+    monoid = traced(FUNCTIONS["logaddexp"], [dtype], [-math.inf], is_tuple=False, commutes=True)
+    return dataclasses.replace(monoid, name="logaddexp")
+
+
+def logcumsumexp(
+    x: Any, axis: Axes | None = None, *, exclusive: bool = False, reverse: bool = False, ordered: bool = False
+) -> Tensor:
+    """`log(cumsum(exp(x)))` without overflow or underflow on the way. The options are those of `cumsum`."""
+    x = tensor_of(x)
+    if x.dtype.kind == "c":
+        raise TypeError("logcumsumexp is not defined for complex numbers")
+    dtype = F64 if x.dtype.kind in "biu" else native(x.dtype)
+    working = dtype if ordered else working_dtype(dtype)
+    (y,) = _running(_log_sums(working), _aligned([x], [working]), axis, exclusive, reverse, ordered)
+    return astype(y, dtype, copy=False)

@@ -1,0 +1,190 @@
+"""NumPy's everyday functions that are a line or two of ours, so that they fuse like any expression.
+
+Each is named as in NumPy and is reached through NumPy's dispatch. One that returns NotImplemented, or
+lacks a parameter, leaves that call to NumPy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from lazyexpr.api.core.handle import Handle, owner
+from lazyexpr.api.functions import creation, elementwise, joining, reductions, shapes
+from lazyexpr.api.functions.creation import tensor_of
+from lazyexpr.engine.numbers import WEAK
+
+Function = Callable[..., Any]
+
+COMPOSITIONS: dict[Function, Function] = {}
+
+
+def _composes(function: Function) -> Function:
+    COMPOSITIONS[getattr(np, function.__name__)] = function
+    return function
+
+
+def _from_layout(function: Function) -> Function:
+    """A question about shapes and dtypes, put to arrays that have nothing else."""
+
+    def hollow(x: Any) -> Any:
+        if not isinstance(x, Handle):
+            return x
+        layout = x._node.layout
+        return np.broadcast_to(np.zeros((), layout.dtype), layout.shape)
+
+    return lambda *arguments, **options: function(*map(hollow, arguments), **options)
+
+
+for _question in (
+    *(np.size, np.result_type, np.can_cast, np.common_type, np.iscomplexobj, np.isrealobj),
+    *(np.tril_indices_from, np.triu_indices_from),
+):
+    COMPOSITIONS[_question] = _from_layout(_question)
+COMPOSITIONS[np.shape] = lambda x: x.shape
+COMPOSITIONS[np.ndim] = lambda x: x.ndim
+
+
+def _like(make: Function, make_like: Function, value_count: int = 0) -> Function:
+    """With NumPy's `shape` and `order`, which need the values no more than the rest does."""
+
+    def function(x: Any, *arguments: Any, order: str = "K", shape: Any = None, **options: Any) -> Any:
+        if shape is None and order == "K":
+            return make_like(x, *arguments, **options)
+        if order in ("K", "A") and not x.is_contiguous:
+            return NotImplemented
+        dtype = options.pop("dtype", None) if len(arguments) <= value_count else arguments[value_count]
+        options = {"device": x.device, **options, "dtype": x.dtype if dtype is None else dtype}
+        order = "C" if order in ("K", "A") else order
+        return make(x.shape if shape is None else shape, *arguments[:value_count], order=order, **options)
+
+    return lambda *arguments, **options: (
+        function(*arguments, **options) if len(arguments) <= value_count + 2 else NotImplemented
+    )
+
+
+for _name in ("empty", "zeros", "ones", "full"):
+    _makers = getattr(creation, _name), getattr(creation, f"{_name}_like")
+    COMPOSITIONS[getattr(np, f"{_name}_like")] = _like(*_makers, value_count=int(_name == "full"))
+
+
+def _at_least(ndim: int, x: Any) -> Any:
+    x = owner(tensor_of(x))
+    return x if x.ndim >= ndim else x[(None,) * (ndim - x.ndim)]
+
+
+@_composes
+def atleast_1d(x: Any) -> Any:
+    return _at_least(1, x)
+
+
+@_composes
+def atleast_2d(x: Any) -> Any:
+    return _at_least(2, x)
+
+
+@_composes
+def vstack(arrays: Sequence[Any], *, dtype: Any = None) -> Any:
+    return joining.concat([_at_least(2, x) for x in arrays], dtype=dtype)
+
+
+@_composes
+def hstack(arrays: Sequence[Any], *, dtype: Any = None) -> Any:
+    tensors = [_at_least(1, x) for x in arrays]
+    return joining.concat(tensors, int(tensors[0].ndim > 1), dtype=dtype)
+
+
+@_composes
+def column_stack(arrays: Sequence[Any]) -> Any:
+    return joining.concat([x if np.ndim(x) > 1 else _at_least(2, x).T for x in arrays], 1)
+
+
+@_composes
+def append(x: Any, values: Any, axis: int | None = None) -> Any:
+    return joining.concat([tensor_of(x), tensor_of(values)], axis)
+
+
+@_composes
+def flipud(x: Any) -> Any:
+    return x[::-1] if x.ndim else NotImplemented
+
+
+@_composes
+def fliplr(x: Any) -> Any:
+    return x[:, ::-1] if x.ndim > 1 else NotImplemented
+
+
+@_composes
+def outer(left: Any, right: Any, out: Any = None) -> Any:
+    return np.multiply(shapes.reshape(left, (-1, 1)), shapes.reshape(right, -1), out=out)
+
+
+@_composes
+def ptp(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return reductions.max(x, axis, keepdims=keepdims) - reductions.min(x, axis, keepdims=keepdims)
+
+
+@_composes
+def isclose(x: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+    if b.__class__ in WEAK:
+        b = b * 1.0
+    elif (b := tensor_of(b)).dtype.kind not in "fc":
+        b = b.astype(np.result_type(b, 1.0))
+    x = x if x.__class__ in WEAK else tensor_of(x)
+    close = (abs(x - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (x == b)
+    return close | (np.isnan(x) & np.isnan(b)) if equal_nan else close
+
+
+@_composes
+def allclose(*arguments: Any, **options: Any) -> bool:
+    return bool(reductions.all(isclose(*arguments, **options)))
+
+
+@_composes
+def copyto(destination: Any, source: Any, *, where: Any = True) -> Any:
+    if not isinstance(destination, Handle) or not destination._node.layout.shape:
+        return NotImplemented
+    target = tensor_of(destination)
+    dtype = np.result_type(target, source) if source.__class__ in WEAK else tensor_of(source).dtype
+    if not np.can_cast(dtype, target.dtype, "same_kind"):
+        return NotImplemented
+    if where is not True:
+        if tensor_of(where).dtype.kind != "b":
+            return NotImplemented
+        source = source if source.__class__ in WEAK else tensor_of(source).astype(target.dtype, copy=False)
+        source = elementwise.where(where, source, target)
+    target[...] = source
+    return None
+
+
+@_composes
+def meshgrid(*vectors: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Any:
+    if indexing not in ("xy", "ij") or not copy:
+        return NotImplemented
+    axes = list(range(len(vectors)))
+    if indexing == "xy":
+        axes[:2] = reversed(axes[:2])
+    grids: Sequence[Any] = [
+        shapes.reshape(vector, [-1 if a == axis else 1 for a in range(len(axes))])
+        for vector, axis in zip(vectors, axes, strict=True)
+    ]
+    grids = grids if sparse else shapes.broadcast_arrays(*grids)
+    return tuple(shapes.reshape(grid, grid.shape, copy=True) for grid in grids)
+
+
+def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    """The Euclidean norm, and the 1- and infinity-norms of vectors."""
+    if x.dtype not in (np.float32, np.float64) or not x.size or isinstance(axis, tuple):
+        return NotImplemented
+    if ord is not None and axis is None and x.ndim != 1:
+        return NotImplemented
+    if ord in (None, 2):
+        return np.sqrt(reductions.sum(x * x, axis, keepdims=keepdims))
+    if ord in (1, np.inf):
+        return (reductions.sum if ord == 1 else reductions.max)(abs(x), axis, keepdims=keepdims)
+    return NotImplemented
+
+
+COMPOSITIONS[np.linalg.norm] = _norm

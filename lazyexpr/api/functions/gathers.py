@@ -1,0 +1,66 @@
+"""Nodes that read or write at computed positions, and the checking of positions that users supply."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lazyexpr.api.core.handle import CAST, Handle
+from lazyexpr.api.core.maps import mapped
+from lazyexpr.api.core.operands import as_type
+from lazyexpr.api.functions.creation import asarray, constant, iota
+from lazyexpr.dtypes import I64, U64, native
+from lazyexpr.expression.layout import Layout, common_device, copy_order, dense
+from lazyexpr.expression.node import Node
+from lazyexpr.expression.operations import Gather, Require, Scatter
+from lazyexpr.ir.scalars import Failure
+from lazyexpr.operators import OPERATORS
+
+
+def apply(name: str, *operands: Any) -> Node:
+    return mapped(OPERATORS[name], *operands)
+
+
+def positions_along(layout: Layout, axis: int) -> Node:
+    """Each element's position along `axis`, ready to broadcast over the other axes."""
+    return iota(tuple(extent if a == axis else 1 for a, extent in enumerate(layout.shape)), layout.device)
+
+
+def gathered(source: Node, axes: Sequence[int], positions: Sequence[Node], layout: Layout) -> Node:
+    """A `Gather` with the given layout."""
+    common_device(node.layout for node in (source, *positions))
+    return Node(Gather(tuple(axes)), (source, *positions), layout) if layout.size else constant(0, layout)
+
+
+def scattered(base: Node, values: Node, axes: Sequence[int], positions: Sequence[Node], adds: bool) -> Node:
+    """A `Scatter`. `values` has the dtype of `base`, and the shape that the gather would have."""
+    inputs, like = (base, values, *positions), base.layout
+    layout = dense(like.shape, native(like.dtype), common_device(x.layout for x in inputs), copy_order(like))
+    if not values.layout.size:
+        return Node(CAST, (base,), layout)
+    return Node(Scatter(tuple(axes), adds), inputs, layout)
+
+
+def checked_positions(indices: Any, extent: int, axis: int, device: str) -> Node:
+    """Integers that count from either end of an axis, as positions that are certainly within it.
+
+    An ndarray is checked now. A tensor is checked by the kernel that reads it, which carries on at a
+    harmless position.
+    """
+    bounds = f"is out of bounds for axis {axis} with size {extent}"
+    if not isinstance(indices, Handle):
+        for index in (indices.min().item(), indices.max().item()) if indices.size else ():
+            if not -extent <= index < extent:
+                raise IndexError(f"index {index} {bounds}")
+        signed = indices.astype(I64, copy=False)
+        return asarray(np.where(signed < 0, signed + extent, signed), device=device, copy=True)._node
+    node = indices._node
+    if node.layout.size and not extent:
+        raise IndexError(f"an index {bounds}")
+    if node.layout.dtype.kind == "i":
+        node = as_type(node, I64)
+        node = apply("where", apply("less", node, 0), apply("add", node, extent), node)
+    unsigned = as_type(node, U64)  # what is still negative becomes huge
+    inside = as_type(apply("minimum", unsigned, max(extent - 1, 0)), I64)
+    is_outside = apply("greater_equal", unsigned, extent)
+    return Node(Require(Failure(IndexError, f"an index {bounds}")), (inside, is_outside), inside.layout)

@@ -1,0 +1,167 @@
+"""`t[key]`, `t[key] = value`, and the functions that index along one axis."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from lazyexpr.api.core.assignment import deliver, fitted, require_writable, store
+from lazyexpr.api.core.handle import VALUE, Handle, owner, view, view_node, wrap
+from lazyexpr.api.core.operands import converted, node_of, number_node, scalar_layout, to_ndarray
+from lazyexpr.api.functions import shapes
+from lazyexpr.api.functions.creation import asarray, tensor_of
+from lazyexpr.api.functions.gathers import apply, checked_positions, gathered, scattered
+from lazyexpr.api.functions.selections import Selection, check_mask, index_array, is_basic, select
+from lazyexpr.dtypes import I64, native
+from lazyexpr.engine import recording, scatters
+from lazyexpr.engine.eager import leaf_array
+from lazyexpr.engine.evaluation import evaluate
+from lazyexpr.engine.numbers import WEAK
+from lazyexpr.expression import views
+from lazyexpr.expression.layout import Layout, broadcast_shapes, dense
+from lazyexpr.expression.node import Node, change_listeners, scalar
+from lazyexpr.expression.operations import LOAD
+
+if TYPE_CHECKING:
+    from lazyexpr.api.tensor import Tensor
+
+
+def _items(key: Any) -> tuple[Any, ...]:
+    return key if isinstance(key, tuple) else (key,)
+
+
+def getitem(tensor: Tensor, key: Any) -> Tensor:
+    tensor, items = owner(tensor), _items(key)
+    node = tensor._node
+    if not all(map(is_basic, items)):
+        selection = select(node.layout, items)
+        return wrap(_read(node, selection, selection.result))
+    layout, offset = views.sliced(node.layout, items)
+    if layout.shape or any(item is Ellipsis for item in items):
+        return view(tensor, layout, offset)
+    # A single element is a value, as NumPy's scalar is.
+    dtype = native(layout.dtype)
+    if node.op is not LOAD or layout.device != "cpu" or recording.state.recorder or change_listeners:
+        return wrap(converted(view_node(node, layout, offset), dtype), VALUE)
+    if dtype != layout.dtype:
+        return wrap(number_node(leaf_array(view_node(node, layout, offset)), dtype), VALUE)
+    return wrap(scalar(scalar_layout(dtype), ctypes.string_at(node.address + offset, dtype.itemsize)), VALUE)
+
+
+def _read(node: Node, selection: Selection, layout: Layout) -> Node:
+    source = view_node(node, selection.view, selection.offset)
+    return gathered(source, selection.axes, selection.positions, layout)
+
+
+def setitem(tensor: Tensor, key: Any, value: Any, is_named: bool) -> None:
+    require_writable(tensor)
+    items = _items(key)
+    if all(map(is_basic, items)):
+        store(view(tensor, *views.sliced(tensor._node.layout, items)), value, is_named)
+        return
+    items = tuple(item if is_basic(item) else index_array(item) for item in items)
+    values = _values(value, tensor._node.layout)
+    if not (len(items) == 1 and items[0].dtype.kind == "b" and _fill_masked(tensor, items[0], values)):
+        _scatter(tensor, items, values, adds=False)
+
+
+def _values(value: Any, destination: Layout) -> Node:
+    if value.__class__ in WEAK or isinstance(value, np.generic):
+        return number_node(value, native(destination.dtype))
+    return node_of(value if isinstance(value, Handle | np.ndarray) else to_ndarray(value, destination.dtype))
+
+
+def _fill_masked(tensor: Tensor, mask: Any, values: Node) -> bool:
+    """If every chosen place gets the same values, the assignment is a `where` and needs no positions."""
+    rest, given = tensor.shape[mask.ndim :], values.layout
+    if not mask.size or mask.ndim > tensor.ndim or given.ndim > len(rest):
+        return False
+    check_mask(mask.shape, tensor.shape, 0)
+    if not isinstance(mask, Handle):
+        mask = asarray(mask, device=tensor.device, copy=True)
+    values = fitted(values, dense(rest, native(tensor.dtype), tensor.device))
+    store(tensor, apply("where", mask[(..., *[None] * len(rest))], values, tensor), is_named=False)
+    return True
+
+
+def _scatter(tensor: Tensor, items: tuple[Any, ...], values: Node, adds: bool) -> None:
+    selection = select(tensor._node.layout, items)
+    wanted = selection.result
+    views.broadcast(values.layout, (1,) * (values.layout.ndim - wanted.ndim) + wanted.shape)
+    if not wanted.size:
+        return
+    # Convert first and repeat afterwards, so that a value that is broadcast is never stored in full.
+    own = values.layout
+    if not own.device or native(own.dtype) != wanted.dtype:
+        values = converted(values, wanted.dtype) if own.device else fitted(values, wanted.with_axes((), ()))
+    values = view_node(values, *views.sliced(values.layout, (0,) * (own.ndim - wanted.ndim)))
+    values = view_node(values, views.broadcast(values.layout, wanted.shape))
+    evaluate([tensor._node])
+    base = view_node(tensor._node, selection.view, selection.offset)
+    scatters.write_back(scattered(base, values, selection.axes, selection.positions, adds))
+
+
+def add_at(x: Tensor, key: Any, values: Any) -> None:
+    """`x[key] += values`, except that an index that repeats adds each time, in order: `numpy.add.at`.
+
+    The values are first converted to the dtype of `x`, which must be of their kind or a wider one.
+    """
+    if not isinstance(x, Handle):
+        raise TypeError(f"add_at changes a Tensor in place, not {type(x).__name__}")
+    require_writable(x)
+    node, items = _values(values, x._node.layout) if values.__class__ is int else node_of(values), _items(key)
+    if not np.can_cast(node.layout.dtype, x.dtype, "same_kind"):
+        raise TypeError(f"Cannot add {node.layout.dtype} to {x.dtype} with casting rule 'same_kind'")
+    if all(map(is_basic, items)):
+        part = view(x, *views.sliced(x._node.layout, items))
+        store(part, apply("add", part, fitted(node, part._node.layout)), is_named=False)
+    else:
+        _scatter(x, items, node, adds=True)
+
+
+def take(x: Any, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise") -> Tensor:
+    """The elements at `indices` along `axis`, or of the flattened array.
+
+    An index that is out of range raises IndexError, unless `mode` is "wrap" or "clip".
+    """
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
+    x = owner(tensor_of(x))
+    x = shapes.reshape(x, -1) if axis is None or not x.ndim else x
+    axis = normalize_axis_index(axis or 0, x.ndim)
+    try:
+        chosen: Any = index_array(indices)
+    except IndexError:
+        raise TypeError("take needs indices of an integer dtype") from None
+    if chosen.dtype.kind == "b" or mode != "raise":
+        chosen = chosen.astype(I64)
+    if mode != "raise" and (extent := x.shape[axis]):
+        chosen = chosen % extent if mode == "wrap" else chosen.clip(0, extent - 1)
+    # A single index gets an axis for now, or it would be taken for a plain integer.
+    selection = select(x._node.layout, (*[slice(None)] * axis, chosen if chosen.ndim else chosen[None]))
+    node = _read(x._node, selection, dense(selection.result.shape, native(x.dtype), x.device))
+    if not chosen.ndim:
+        node = converted(
+            view_node(node, *views.sliced(node.layout, (*[slice(None)] * axis, 0))), node.layout.dtype
+        )
+    return deliver(node, out, "take", broadcasts=False)
+
+
+def take_along_axis(x: Any, indices: Any, axis: int | None = -1) -> Tensor:
+    """For each row along `axis`, the elements that the same row of `indices` names."""
+    x, chosen = owner(tensor_of(x)), index_array(indices)
+    x = shapes.reshape(x, -1) if axis is None else x
+    axis = normalize_axis_index(axis or 0, x.ndim)
+    if chosen.dtype.kind == "b":
+        raise IndexError("`indices` must be an integer array")
+    if chosen.ndim != x.ndim:
+        raise ValueError(f"`indices` must have the {x.ndim} dimensions of the array, not {chosen.ndim}")
+    try:
+        shape = broadcast_shapes((*x.shape[:axis], 1, *x.shape[axis + 1 :]), chosen.shape)
+    except ValueError:
+        raise IndexError(f"shape mismatch: indices of shape {chosen.shape} do not fit {x.shape}") from None
+    positions = checked_positions(chosen, x.shape[axis], axis, x.device)
+    return wrap(gathered(x._node, [axis], [positions], dense(shape, native(x.dtype), x.device)))

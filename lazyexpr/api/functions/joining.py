@@ -1,0 +1,247 @@
+"""Functions that join arrays end to end, or extend one at its edges."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import DTypeLike
+
+from lazyexpr.api.core.assignment import deliver
+from lazyexpr.api.core.handle import CAST, Handle, owner, view_node, wrap
+from lazyexpr.api.core.operands import announce_fallback, as_type, number_node
+from lazyexpr.api.functions import shapes
+from lazyexpr.api.functions.creation import constant, tensor_of
+from lazyexpr.api.functions.gathers import apply, gathered, positions_along
+from lazyexpr.dtypes import native, supported
+from lazyexpr.engine.evaluation import evaluate
+from lazyexpr.expression import views
+from lazyexpr.expression.layout import Layout, Shape, common_device, dense
+from lazyexpr.expression.node import Node
+from lazyexpr.expression.operations import SCALAR, Concat
+
+if TYPE_CHECKING:
+    from lazyexpr.api.tensor import Tensor
+
+_MOST_PIECES_IN_ONE_PLAN = 32
+_PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
+
+
+def _with_extent(layout: Layout, axis: int, extent: int, order: Shape) -> Layout:
+    shape = (*layout.shape[:axis], extent, *layout.shape[axis + 1 :])
+    return dense(shape, native(layout.dtype), layout.device, order)
+
+
+def _agreed_order(layouts: Sequence[Layout]) -> Shape:
+    """The order of axes that NumPy gives a concatenation: C, but for what all the pieces agree on."""
+    order: list[int] = []
+    for axis in range(layouts[0].ndim):
+        place = len(order)
+        for position, other in reversed(list(enumerate(order))):
+            voters = [layout for layout in layouts if 1 not in (layout.shape[axis], layout.shape[other])]
+            if any(abs(layout.strides[axis]) <= abs(layout.strides[other]) for layout in voters):
+                break
+            place = position if voters else place
+        order.insert(place, axis)
+    return tuple(order)
+
+
+def joined(pieces: Sequence[Node], axis: int, order: Shape) -> Node:
+    """Nodes of one dtype, whose shapes differ only along `axis`."""
+    layout = _with_extent(pieces[0].layout, axis, sum(piece.layout.shape[axis] for piece in pieces), order)
+    pieces = [piece for piece in pieces if piece.layout.size]
+    if len(pieces) < 2:
+        return Node(CAST, tuple(pieces), layout) if pieces else constant(0, layout)
+    if len(pieces) <= _MOST_PIECES_IN_ONE_PLAN:
+        return Node(Concat(axis), tuple(pieces), layout)
+    # A second copy costs less than planning every piece: runs of like pieces share one plan.
+    runs = []
+    for first in range(0, len(pieces), _MOST_PIECES_IN_ONE_PLAN):
+        runs.append(joined(pieces[first : first + _MOST_PIECES_IN_ONE_PLAN], axis, order))
+        evaluate(runs[-1:])
+    return joined(runs, axis, order)
+
+
+def prefers_slices(layout: Layout) -> bool:
+    """Whether to move elements by joining slices, not by computing positions.
+
+    That gives a large array plain addresses in its interior. A small one would pay for every piece.
+    """
+    from lazyexpr.plan import regions  # the planner is not imported until something needs it
+
+    return layout.size >= regions.WORTH_DIVIDING
+
+
+def slice_along(node: Node, axis: int, part: slice) -> Node:
+    return view_node(node, *views.sliced(node.layout, (*[slice(None)] * axis, part)))
+
+
+def concat(
+    arrays: Iterable[Any], axis: int | None = 0, out: Any = None, *, dtype: DTypeLike | None = None
+) -> Tensor:
+    """The arrays one after another along an axis that they have. None flattens them first."""
+    tensors = [shapes.reshape(x, -1) if axis is None else tensor_of(x) for x in arrays]
+    if not tensors:
+        raise ValueError("need at least one array to concatenate")
+    first = tensors[0].shape
+    if not first:
+        raise ValueError("zero-dimensional arrays cannot be concatenated")
+    axis = normalize_axis_index(axis or 0, len(first))
+    for number, x in enumerate(tensors):
+        if x.ndim != len(first) or (x.shape[:axis], x.shape[axis + 1 :]) != (first[:axis], first[axis + 1 :]):
+            raise ValueError(
+                f"the arrays must have one shape, except along axis {axis}, but the array at index 0 has "
+                f"{first} and the array at index {number} has {x.shape}"
+            )
+    if out is not None and dtype is not None:
+        raise TypeError("give either `out` or `dtype`, not both")
+    layouts = list(dict.fromkeys(x._node.layout for x in tensors))
+    common_device(layouts)
+    dtypes = {layout.dtype for layout in layouts}
+    dtype = getattr(out, "dtype", dtype)
+    wanted = native(supported(np.result_type(*dtypes) if dtype is None else dtype))
+    for given in dtypes:
+        if not np.can_cast(given, wanted, "same_kind"):
+            raise TypeError(f"Cannot cast array data from {given} to {wanted} with casting rule 'same_kind'")
+    node = joined([as_type(x._node, wanted) for x in tensors], axis, _agreed_order(layouts))
+    return deliver(node, out, "concat", broadcasts=False)
+
+
+concatenate = concat
+
+
+def _on_device(x: Tensor, device: str) -> Tensor:
+    """A known number belongs to no device until it has to have memory."""
+    return wrap(constant(x, dense((), x.dtype, device))) if x._node.op is SCALAR else x
+
+
+def stack(arrays: Iterable[Any], axis: int = 0, out: Any = None, *, dtype: DTypeLike | None = None) -> Tensor:
+    """Arrays of one shape, side by side along a new axis."""
+    tensors = [tensor_of(x) for x in arrays]
+    if not tensors:
+        raise ValueError("need at least one array to stack")
+    if len({x.shape for x in tensors}) > 1:
+        raise ValueError("all input arrays must have the same shape")
+    device = common_device(x._node.layout for x in tensors)
+    key = (*[slice(None)] * normalize_axis_index(axis, tensors[0].ndim + 1), None)
+    return concat([_on_device(x, device)[key] for x in tensors], axis, out, dtype=dtype)
+
+
+def diff(x: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
+    """The `n`th differences between neighbours along `axis`, after `prepend` and `append` are joined on."""
+    x, n = tensor_of(x), operator.index(n)
+    if n < 0:
+        raise ValueError(f"order must be non-negative but got {n}")
+    if not n:
+        return x  # type: ignore[no-any-return]
+    if not x.ndim:
+        raise ValueError("diff requires input that is at least one dimensional")
+    axis = normalize_axis_index(axis, x.ndim)
+    if prepend is not None or append is not None:
+        slab = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+        parts = [_on_device(tensor_of(part), x.device) for part in (prepend, x, append) if part is not None]
+        x = concat([part if part.ndim else shapes.broadcast_to(part, slab) for part in parts], axis)
+    leading, name = [slice(None)] * axis, "not_equal" if x.dtype.kind == "b" else "subtract"
+    for _ in range(n):
+        x = wrap(apply(name, x[(*leading, slice(1, None))], x[(*leading, slice(-1))]))
+    return x  # type: ignore[no-any-return]
+
+
+def _pairs(values: Any, ndim: int) -> list[list[Any]]:
+    """A value for before and one for after, for each axis."""
+    if isinstance(values, Handle) and not values._node.layout.shape:
+        return [[values, values]] * ndim
+    return [list(pair) for pair in np.broadcast_to(np.asarray(values), (ndim, 2))]
+
+
+def _widths(pad_width: Any, ndim: int) -> dict[int, tuple[int, int]]:
+    """The padding before and after each axis that has any."""
+    if isinstance(pad_width, dict):
+        by_axis = {normalize_axis_index(axis, ndim): width for axis, width in pad_width.items()}
+        pad_width = [np.broadcast_to(by_axis.get(axis, 0), 2) for axis in range(ndim)]
+    given = np.asarray(pad_width)
+    if given.dtype.kind != "i":
+        raise TypeError("`pad_width` must be of integral type")
+    if (given < 0).any():
+        raise ValueError("`pad_width` can't contain negative values")
+    return {axis: (int(a), int(b)) for axis, (a, b) in enumerate(_pairs(given, ndim)) if a or b}
+
+
+def _folded_back(position: Node, extent: int, reach: int, mode: str) -> Node:
+    """Where the element comes from, for positions that lie up to `reach` beyond either end of an axis."""
+    if mode == "edge" or extent == 1:
+        return apply("minimum", apply("maximum", position, 0), extent - 1)
+    if mode == "wrap":
+        if reach > extent:
+            return apply("remainder", position, extent)
+        position = apply("where", apply("less", position, 0), apply("add", position, extent), position)
+        return apply("where", apply("less", position, extent), position, apply("subtract", position, extent))
+    repeats_edge = int(mode == "symmetric")
+    period = 2 * (extent - 1 + repeats_edge)
+    if reach > period // 2:
+        position = apply("remainder", position, period)
+    else:
+        position = apply("maximum", position, apply("subtract", -repeats_edge, position))
+    return apply("minimum", position, apply("subtract", period - repeats_edge, position))
+
+
+def _margins(node: Node, axis: int, before: int, after: int, mode: str) -> list[Node]:
+    """The padding at both ends as views, for widths below the axis's extent."""
+    extent = node.layout.shape[axis]
+    if mode == "wrap":
+        return [slice_along(node, axis, slice(extent - before, None)), slice_along(node, axis, slice(after))]
+    if mode == "edge":
+        ends = slice_along(node, axis, slice(1)), slice_along(node, axis, slice(-1, None))
+        spans = (
+            (*node.layout.shape[:axis], width, *node.layout.shape[axis + 1 :]) for width in (before, after)
+        )
+        return [
+            view_node(end, views.broadcast(end.layout, shape)) for end, shape in zip(ends, spans, strict=True)
+        ]
+    mirrored, skip = slice_along(node, axis, slice(None, None, -1)), int(mode == "reflect")
+    parts = slice(extent - skip - before, extent - skip), slice(skip, skip + after)
+    return [slice_along(mirrored, axis, part) for part in parts]
+
+
+def pad(x: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> Tensor:
+    """`x` extended at both ends of each axis. `mode` is constant, edge, reflect, symmetric or wrap."""
+    if mode not in _PAD_MODES:
+        raise ValueError(f"mode {mode!r} is not supported: choose from {', '.join(_PAD_MODES)}")
+    if constant_values is not None and mode != "constant":
+        raise ValueError(f"constant_values has no meaning for mode {mode!r}")
+    node = owner(tensor_of(x))._node
+    source, dtype = node.layout, native(node.layout.dtype)
+    widths = _widths(pad_width, source.ndim)
+    order = tuple(range(source.ndim))[:: -1 if source.f_contiguous and not source.c_contiguous else 1]
+    shape = tuple(extent + sum(widths.get(axis, ())) for axis, extent in enumerate(source.shape))
+    layout = dense(shape, dtype, source.device, order)
+    if not widths:
+        return wrap(Node(CAST, (node,), layout))
+    if mode == "constant":
+        if isinstance(constant_values, list | tuple):
+            announce_fallback("pad with a sequence of tensors", constant_values)
+        fills = _pairs(0 if constant_values is None else constant_values, source.ndim)
+        for axis, pair in widths.items():
+            values = [v if isinstance(v, Handle) else wrap(number_node(v, dtype)) for v in fills[axis]]
+            common_device([source, *(value._node.layout for value in values)])
+            before, after = (
+                constant(value, _with_extent(node.layout, axis, width, order))
+                for value, width in zip(values, pair, strict=True)
+            )
+            node = joined([before, node, after], axis, order)
+        return wrap(node)
+    if prefers_slices(source) and all(max(pair) < source.shape[axis] for axis, pair in widths.items()):
+        for axis, pair in widths.items():
+            before, after = _margins(node, axis, *pair, mode)
+            node = joined([before, node, after], axis, order)
+        return wrap(node)
+    positions = []
+    for axis, pair in widths.items():
+        if not source.shape[axis]:
+            raise ValueError(f"can't extend empty axis {axis} using modes other than 'constant'")
+        position = apply("subtract", positions_along(layout, axis), pair[0])
+        positions.append(_folded_back(position, source.shape[axis], max(pair), mode))
+    return wrap(gathered(node, list(widths), positions, layout))

@@ -1,0 +1,77 @@
+"""Matrix products: complex nodes, which a BLAS library computes on whole arrays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lazyexpr.api.core.assignment import deliver
+from lazyexpr.api.core.maps import mapped
+from lazyexpr.api.core.operands import converted, node_of
+from lazyexpr.api.functions import shapes
+from lazyexpr.api.functions.creation import constant, tensor_of
+from lazyexpr.dtypes import F32, is_bfloat16, native
+from lazyexpr.expression.layout import Shape, broadcast_shapes, common_device, dense, iteration_order
+from lazyexpr.expression.node import Node
+from lazyexpr.expression.operations import Extern
+from lazyexpr.operators import OPERATORS
+
+if TYPE_CHECKING:
+    from lazyexpr.api.tensor import Tensor
+
+
+def _product(
+    function: Callable[..., Any], left: Node, right: Node, shape: Shape, order: Shape | None = None
+) -> Node:
+    dtype = native(np.result_type(left.layout.dtype, right.layout.dtype))
+    dtype = F32 if is_bfloat16(dtype) else dtype  # as in NumPy with ml_dtypes
+    layout = dense(shape, dtype, common_device([left.layout, right.layout]), order)
+    if not (left.layout.size and right.layout.size):
+        return constant(0, layout)
+    operands = tuple(node if node.layout.dtype == dtype else converted(node, dtype) for node in (left, right))
+    return Node(Extern(function), operands, layout)
+
+
+def matmul_node(x1: Any, x2: Any) -> Node:
+    left, right = node_of(x1), node_of(x2)
+    first, second = left.layout.shape, right.layout.shape
+    if not first or not second:
+        raise ValueError("matmul: an operand does not have enough dimensions; use * for scalars")
+    if first[-1] != second[-2:][0]:
+        raise ValueError(f"matmul: shapes {first} and {second} have a mismatch in their core dimension")
+    columns = second[-1:] if len(second) > 1 else ()
+    batch = broadcast_shapes(first[:-2], second[:-2])
+    shape = (*batch, *first[-2:-1], *columns)
+    # As in NumPy, the leading axes lie in the operands' order.
+    stacks = [x.with_axes(x.shape[:-2], x.strides[:-2]) for x in (left.layout, right.layout)]
+    order = (*iteration_order(stacks, len(batch)), *range(len(batch), len(shape)))
+    return _product(np.matmul, left, right, shape, order)
+
+
+def matmul(x1: Any, x2: Any, out: Any = None) -> Tensor:
+    """The matrix product, over any leading axes that broadcast."""
+    return deliver(matmul_node(x1, x2), out, "matmul", broadcasts=False)
+
+
+def dot(x1: Any, x2: Any, out: Any = None) -> Tensor:
+    """The sum of products over the last axis of `x1` and the second last of `x2`."""
+    left, right = tensor_of(x1), tensor_of(x2)
+    if not left.ndim or not right.ndim:
+        return deliver(mapped(OPERATORS["multiply"], left, right), out, "dot", broadcasts=False)
+    if right.ndim <= 2:
+        return matmul(left, right, out)
+    right = shapes.moveaxis(right, -2, 0)
+    matrix = shapes.reshape(right, (right.shape[0], math.prod(right.shape[1:])))
+    product = shapes.reshape(matmul(left, matrix), left.shape[:-1] + right.shape[1:])
+    return product if out is None else deliver(product._node, out, "dot", broadcasts=False)
+
+
+def outer(x1: Any, x2: Any, out: Any = None) -> Tensor:
+    """The product of each element of `x1` with each of `x2`, both flattened."""
+    left, right = (shapes.reshape(x, -1)._node for x in (x1, x2))
+    return deliver(
+        _product(np.outer, left, right, left.layout.shape + right.layout.shape), out, "outer", False
+    )

@@ -1,0 +1,144 @@
+"""NumPy's rules for keys that hold arrays, which reduce any such key to one gather from a view."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lazyexpr.api.core.handle import Handle, peek, view_node
+from lazyexpr.api.functions.gathers import checked_positions
+from lazyexpr.counters import count_fallback
+from lazyexpr.dtypes import I64, native
+from lazyexpr.expression import views
+from lazyexpr.expression.layout import Layout, Shape, broadcast_shapes, dense
+from lazyexpr.expression.node import Node
+
+if TYPE_CHECKING:
+    from lazyexpr.api.tensor import Tensor
+
+
+class Selection(NamedTuple):
+    """What a key picks out. The indexed axes lead in `view`, and the rest line up with `result`."""
+
+    view: Layout
+    offset: int
+    positions: list[Node]
+    result: Layout
+
+    @property
+    def axes(self) -> range:
+        return range(len(self.positions))
+
+
+def is_basic(item: Any) -> bool:
+    """Whether the item is a slice, an integer, None or an ellipsis."""
+    if type(item) in (int, slice) or item is None or item is Ellipsis:
+        return True
+    if isinstance(item, Handle | np.ndarray):
+        layout = item._node.layout if isinstance(item, Handle) else item
+        return not layout.shape and layout.dtype.kind in "iu"
+    return hasattr(item, "__index__") and not isinstance(item, bool | np.bool_)
+
+
+def index_array(item: Any) -> Tensor | NDArray[Any]:
+    """An array of integers or booleans. A tensor stays one, so that it can stay pending."""
+    array: Any = item if isinstance(item, Handle) else np.asarray(item)
+    if not array.size and not isinstance(item, Handle | np.ndarray):
+        array = array.astype(I64)
+    if array.dtype.kind not in "biu":
+        raise IndexError(
+            "only integers, slices (`:`), ellipsis (`...`), None and integer or boolean arrays are valid "
+            f"indices, not {type(item).__name__} of {array.dtype}"
+        )
+    return array  # type: ignore[no-any-return]
+
+
+def known_now(array: Any, reason: str) -> NDArray[Any]:
+    """The values of an argument that decides a result's shape, so that they cannot wait."""
+    if not isinstance(array, Handle):
+        return np.asarray(array)
+    count_fallback(reason)
+    return peek(array)
+
+
+def check_mask(mask: Shape, shape: Shape, first_axis: int) -> None:
+    for axis, extent in enumerate(mask, first_axis):
+        if extent not in (0, shape[axis]):
+            raise IndexError(
+                f"boolean index did not match indexed array along axis {axis}; size of axis is "
+                f"{shape[axis]} but size of corresponding boolean axis is {extent}"
+            )
+
+
+def _is_array(item: Any) -> bool:
+    return not is_basic(item)
+
+
+def _axes_taken(item: Any) -> int:
+    if item is None or item is Ellipsis:
+        return 0
+    return item.ndim if _is_array(item) and item.dtype.kind == "b" else 1
+
+
+def select(layout: Layout, key: tuple[Any, ...]) -> Selection:
+    """`key` must hold at least one array."""
+    items = [item if is_basic(item) else index_array(item) for item in key]
+    basic: list[Any] = []  # the key, with a whole slice for each axis that an array indexes
+    for item in items:
+        basic += [slice(None)] * _axes_taken(item) or [None] if _is_array(item) else [item]
+    whole, offset = views.sliced(layout, tuple(basic))
+
+    indexed: dict[int, tuple[Any, int]] = {}  # by axis of `whole`: an array, and its axis in `layout`
+    spots = []  # for each array or integer: its place in the key, and how many plain axes precede it
+    axis = kept = 0
+    for place, item in enumerate(items):
+        taken = layout.ndim - sum(map(_axes_taken, items)) if item is Ellipsis else _axes_taken(item)
+        if item is None or item is Ellipsis or isinstance(item, slice):
+            kept += 1 if item is None else taken
+        else:
+            spots.append((place, kept))
+        if _is_array(item):
+            arrays = [item]
+            if item.dtype.kind == "b":
+                check_mask(item.shape, layout.shape, axis)
+                mask = known_now(item, "a boolean mask gives a shape that depends on the data")
+                arrays = list(np.atleast_1d(mask).nonzero())
+            for number, array in enumerate(arrays, axis):
+                indexed[kept + len(indexed)] = array, number
+        axis += taken
+
+    # The arrays' axes stand where the arrays did if those are side by side, and otherwise first.
+    (first_place, preceding), (last_place, _) = spots[0], spots[-1]
+    return _arranged(whole, offset, indexed, preceding if last_place - first_place < len(spots) else 0)
+
+
+def _arranged(whole: Layout, offset: int, indexed: dict[int, tuple[Any, int]], first: int) -> Selection:
+    shapes = [array.shape for array, _ in indexed.values()]
+    try:
+        common = broadcast_shapes(*shapes)
+    except ValueError:
+        listed = " ".join(map(str, shapes))
+        raise IndexError(
+            f"shape mismatch: indexing arrays could not be broadcast together with shapes {listed}"
+        ) from None
+    plain = [axis for axis in range(whole.ndim) if axis not in indexed]
+    before, after = plain[:first], plain[first:]
+    moved = views.permuted(whole, [*indexed, *plain])
+    view, _ = views.sliced(moved, (slice(None),) * (len(indexed) + first) + (None,) * len(common))
+    positions = []
+    for axis, (array, number) in indexed.items():
+        used = array if all(common) else np.zeros(common, I64)  # an index that broadcasts away is not checked
+        node = checked_positions(used, whole.shape[axis], number, whole.device)
+        positions.append(
+            view_node(node, *views.sliced(node.layout, (..., *[None] * len(after)))) if after else node
+        )
+    # As in NumPy, the arrays' axes are the slowest in memory wherever they stand.
+    shape = (*(whole.shape[axis] for axis in before), *common, *(whole.shape[axis] for axis in after))
+    slowest = range(first, first + len(common))
+    strides = view.strides[len(indexed) :]
+    others = sorted((a for a in range(len(shape)) if a not in slowest), key=lambda a: -abs(strides[a]))
+    return Selection(
+        view, offset, positions, dense(shape, native(whole.dtype), whole.device, (*slowest, *others))
+    )

@@ -1,0 +1,1 @@
+"""How NumPy, pickle and the Array API standard see a tensor."""

@@ -1,0 +1,144 @@
+"""NumPy's ufuncs on tensors, which is also how `ndarray * tensor` reaches us."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from lazyexpr.api.core.assignment import deliver
+from lazyexpr.api.core.handle import Handle
+from lazyexpr.api.core.maps import mapped
+from lazyexpr.api.core.numpy_calls import Function, in_numpy, ours_or_numpy
+from lazyexpr.api.core.operands import as_type, node_of, number_node
+from lazyexpr.api.functions import indexing, products, reductions, scans, shapes
+from lazyexpr.api.functions.creation import asarray, tensor_of
+from lazyexpr.dtypes import native, supported
+from lazyexpr.engine.numbers import WEAK, is_traced
+from lazyexpr.expression.node import Node
+from lazyexpr.operators import OPERATORS
+
+OPERATOR_OF = {
+    ufunc: operator
+    for operator in OPERATORS.values()
+    for name in (operator.name, *operator.aliases)
+    if operator.public and isinstance(ufunc := getattr(np, name, None), np.ufunc)
+}
+_REDUCTIONS: dict[np.ufunc, Function] = {
+    np.add: reductions.sum,
+    np.multiply: reductions.prod,
+    np.maximum: reductions.max,
+    np.minimum: reductions.min,
+    np.logical_or: reductions.any,
+    np.logical_and: reductions.all,
+}
+_SCANS: dict[np.ufunc, Function] = {
+    np.add: scans.cumsum,
+    np.multiply: scans.cumprod,
+    np.maximum: scans.cummax,
+    np.minimum: scans.cummin,
+}
+
+
+def array_ufunc(tensor: Handle, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+    operands = (*inputs, *options.get("out", ()))
+    if any(map(is_foreign, operands)):
+        return NotImplemented
+    name = f"numpy.{ufunc.__name__}" + f".{method}" * (method != "__call__")
+    theirs = ufunc if method == "__call__" else getattr(ufunc, method)
+    if method not in _METHODS or any(map(is_ndarray_subclass, operands)):
+        return in_numpy(name, theirs, inputs, options)
+    return ours_or_numpy(name, functools.partial(_METHODS[method], ufunc), theirs, inputs, options)
+
+
+def is_foreign(x: Any) -> bool:
+    """Whether it is another library's array, which may know how to hold a tensor."""
+    if isinstance(x, Handle) or is_traced(x):
+        return False
+    return getattr(type(x), "__array_ufunc__", np.ndarray.__array_ufunc__) is not np.ndarray.__array_ufunc__
+
+
+def is_ndarray_subclass(x: Any) -> bool:
+    """A masked array or a matrix means more than its elements; a mapped file does not."""
+    return isinstance(x, np.ndarray) and type(x) not in (np.ndarray, np.memmap)
+
+
+def _call(
+    ufunc: np.ufunc,
+    *inputs: Any,
+    out: Any = None,
+    dtype: DTypeLike | None = None,
+    where: Any = True,
+    order: str = "K",
+) -> Any:
+    if order != "K" or ufunc.nout != 1:
+        return NotImplemented
+    (out,) = out or (None,)
+    if ufunc is np.matmul and dtype is None and where is True:
+        return products.matmul(inputs[0], inputs[1], out)
+    if ufunc not in OPERATOR_OF:
+        return NotImplemented
+    if out is not None:  # they are read before this call ends, so they need no copy
+        inputs = tuple(asarray(x) if isinstance(x, np.ndarray) and x.ndim else x for x in inputs)
+    node = mapped(OPERATOR_OF[ufunc], *(inputs if dtype is None else _in_loop_for(ufunc, inputs, dtype)))
+    if dtype is not None and node.layout.dtype != dtype:
+        return NotImplemented
+    if where is not True:
+        mask = node_of(where)
+        can_fail = ufunc is np.power and node.layout.dtype.kind == "i"  # where NumPy would not look
+        if out is None or can_fail or mask.layout.dtype.kind != "b":
+            return NotImplemented
+        if not np.can_cast(node.layout.dtype, out.dtype, "same_kind"):
+            return NotImplemented
+        node = mapped(OPERATORS["where"], mask, as_type(node, native(out.dtype)), asarray(out))
+    return deliver(node, out, ufunc.__name__)
+
+
+def _in_loop_for(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: DTypeLike) -> list[Node]:
+    """The inputs, converted as NumPy converts them to give a result of `dtype`."""
+    operands: list[Any] = [x if x.__class__ in WEAK else node_of(x) for x in inputs]
+    kinds = [x.layout.dtype if isinstance(x, Node) else x.__class__ for x in operands]
+    loop = ufunc.resolve_dtypes((*kinds, None), signature=(*[None] * ufunc.nin, supported(dtype)))
+    return [
+        as_type(x, wanted) if isinstance(x, Node) else number_node(x, wanted)
+        for x, wanted in zip(operands, map(supported, loop), strict=False)
+    ]
+
+
+def _outer(ufunc: np.ufunc, left: Any, right: Any, **options: Any) -> Any:
+    if ufunc not in OPERATOR_OF:
+        return NotImplemented
+    left, right = tensor_of(left), tensor_of(right)
+    return _call(ufunc, shapes.reshape(left, left.shape + (1,) * right.ndim), right, **options)
+
+
+def _reduce(ufunc: np.ufunc, x: Any, axis: Any = 0, out: Any = (None,), **options: Any) -> Any:
+    return _REDUCTIONS[ufunc](x, axis, out=out[0], **options) if ufunc in _REDUCTIONS else NotImplemented
+
+
+def _accumulate(ufunc: np.ufunc, x: Any, axis: Any = 0, dtype: Any = None, out: Any = (None,)) -> Any:
+    if ufunc not in _SCANS or not np.ndim(x) or not isinstance(axis, int | np.integer):
+        return NotImplemented
+    return _SCANS[ufunc](x, axis, dtype, out[0])
+
+
+def _at(ufunc: np.ufunc, x: Any, key: Any, values: Any = None) -> Any:
+    if ufunc is not np.add or not isinstance(x, Handle):
+        return NotImplemented
+    # NumPy adds in the wider dtype and then rounds, where we would round first.
+    dtype = x._node.layout.dtype
+    if np.result_type(dtype, values if values.__class__ in WEAK else tensor_of(values).dtype) != dtype:
+        return NotImplemented
+    indexing.add_at(tensor_of(x), key, values)
+    return None
+
+
+_METHODS: dict[str, Function] = {
+    "__call__": _call,
+    "outer": _outer,
+    "reduce": _reduce,
+    "accumulate": _accumulate,
+    "at": _at,
+}

@@ -1,0 +1,1 @@
+"""Private kinds of tensor, for work that is cheaper if it never reaches a kernel."""
