@@ -11,7 +11,8 @@ from lazyexpr.expression.layout import Layout
 from lazyexpr.expression.node import Node
 from lazyexpr.expression.operations import LOAD, SCALAR
 from lazyexpr.runtime import threads
-from lazyexpr.runtime.executable import Executable, Runner
+from lazyexpr.runtime.executable import Executable
+from lazyexpr.runtime.runner import Run
 
 _MOST_STATEMENTS = 1024
 
@@ -19,7 +20,7 @@ _MOST_STATEMENTS = 1024
 class Statement(NamedTuple):
     plan: Executable
     order: list[int]  # where each of the plan's leaves is among those of the outline
-    run: Runner  # takes the outline's data, and then the destination's address
+    run: Run  # takes the outline's data, and then the destination's address
 
 
 _known: dict[tuple[Any, ...], Statement] = {}

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from lazyexpr.counters import totals
 from lazyexpr.runtime import memory
+from lazyexpr.runtime.runner import Runner
 
 if TYPE_CHECKING:
     from lazyexpr.plan.planner import Output
     from lazyexpr.plan.steps import Steps
 
-Runner = Callable[[list[bytes]], None]
-
 
 class Executable:
-    """`run` takes the leaves' data, followed by the outputs' addresses."""
+    """Its slots are the leaves' data, followed by the outputs' addresses."""
 
     def __init__(self, steps: Steps, runners: list[Runner], device: str) -> None:
         self.steps = steps
@@ -25,17 +23,8 @@ class Executable:
         self.may_fail = any(step.failures for step in steps.steps)
         self._runners = runners
         self._reasons = [f"cut: {reason}" for reason in steps.cuts.values()]
-        self.run: Runner = runners[0] if len(runners) == 1 and not steps.temporaries else self._run_all
-
-    def bound(self, slots: list[bytes]) -> Callable[[], None]:
-        """`run` on these slots, for a caller that will repeat it."""
-        bind = getattr(self.run, "bound", None)
-        return bind(slots) if bind else functools.partial(self.run, slots)
-
-    def rearranged(self, order: list[int]) -> Runner:
-        """`run` for a caller whose list holds the slots at the places in `order`."""
-        shortcut = getattr(self.run, "rearranged", None)
-        return (shortcut and shortcut(order)) or (lambda items: self.run([items[place] for place in order]))
+        whole = runners[0] if len(runners) == 1 and not steps.temporaries else Runner(self._run_all)
+        self.run, self.bound, self.rearranged = whole.run, whole.bound, whole.rearranged
 
     def _run_all(self, slots: list[bytes]) -> None:
         # All at once, so that running out of memory leaves the outputs untouched.
@@ -45,7 +34,7 @@ class Executable:
         for reason in self._reasons:
             totals.reasons[reason] += 1
         for runner in self._runners:
-            runner(slots)
+            runner.run(slots)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -63,4 +52,4 @@ def executable(program: tuple[Any, ...], outputs: tuple[Output, ...], thread_cou
     from lazyexpr.runtime import cuda
 
     steps = planner.plan(program, outputs, cuda.hardware(outputs))
-    return Executable(steps, cuda.runners(steps, device), device)
+    return Executable(steps, list(map(Runner, cuda.runners(steps, device))), device)
