@@ -2,7 +2,7 @@
 PYTHON ?= python3
 SEEDS ?= 0 5000
 
-.PHONY: test demo lint fuzz bench clean
+.PHONY: test demo lint fuzz sweep bench clean
 .DELETE_ON_ERROR:
 
 test: .venv/has-test
@@ -19,6 +19,9 @@ lint: .venv/has-lint .venv/has-test
 
 fuzz: .venv/has-test
 	.venv/bin/python -m tests.fuzz $(SEEDS)
+
+sweep: .venv/has-test
+	.venv/bin/python -m scripts.sweep_float32 $(FUNCTIONS)
 
 # The engines that the benchmarks race against are large, so they get an environment of their own.
 bench: .venv-bench/ready
