@@ -2,10 +2,13 @@
 
     python -m benchmarks.gpu [--reduced] [--no-peers] [--repeats N] [WORKLOAD ...]
 
-A time covers building the expression and computing every result into new memory, with the inputs
-already on the device. It is the best of several batches, each of which ends with a synchronisation.
-"Of copy" compares the bytes of a workload's inputs and results each second with those that a copy
-reads and writes, and the speed-up is over the fastest peer. A peer that is not installed is left out.
+A contender's time is that of a call, with the inputs already on the device and every result in new
+memory: the best of several batches, each of which ends with a synchronisation. "plain" builds its
+expression in each call, as CuPy does; "fused" is under `lx.fuse`, as torch and JAX are compiled.
+
+"kernels" is the GPU's own time for lazyexpr's launches, from events, and "copy" is the same for a copy
+that moves as many bytes as the workload's inputs and results. The speed-up is that of "fused" over the
+fastest peer. A peer that is not installed is left out.
 """
 
 import argparse
@@ -13,16 +16,19 @@ import dataclasses
 import functools
 import importlib.util
 import os
+import statistics
 import time
 
 import numpy as np
 
 import lazyexpr as lx
+from benchmarks.awkward import AWKWARD
 from benchmarks.workloads import WORKLOADS
 from lazyexpr.runtime.cuda import driver
 
 DEVICE = "cuda:0"
 BATCHES = 5
+BALLAST_BYTES = 1 << 24
 
 
 def reduced(workload):
@@ -31,6 +37,8 @@ def reduced(workload):
     def shrunk(shape):
         if len(shape) == 1:
             return (min(shape[0], 20_003),)
+        if len(shape) > 2:
+            return tuple(min(extent, 11) for extent in shape)
         rows, columns = shape
         if columns <= 1024:
             return min(rows, 9_000 // columns + 1), columns
@@ -39,23 +47,26 @@ def reduced(workload):
     return dataclasses.replace(workload, shapes=tuple(map(shrunk, workload.shapes)))
 
 
-def check(workload, arrays, results):
+def check(workload, arrays, *answers):
     """Against NumPy in float64, to within rounding errors of the size of the largest result."""
     tolerance = 2e-5 if workload.dtype == np.float32 else 1e-11
     exact = workload.run(np, *(array.astype(np.float64) for array in arrays))
-    for result, expected in zip(results, exact, strict=True):
-        assert result.dtype == workload.dtype and result.shape == np.shape(expected)
-        np.testing.assert_allclose(result, expected, rtol=0, atol=tolerance * np.abs(expected).max())
+    for expected, *results in zip(exact, *answers, strict=True):
+        largest = np.abs(expected).max()
+        for result in results:
+            assert result.dtype == workload.dtype and result.shape == np.shape(expected)
+            error = np.abs(result - expected).max() / largest
+            assert error <= tolerance, f"{workload.name} is off by {error:.1e}"
 
 
 # Each contender returns a function that starts the work, one that waits for results, and one that
 # brings a result to the host.
 
 
-def with_lazyexpr(workload, arrays):
+def with_lazyexpr(workload, arrays, decorate=lambda function: function):
     inputs = [lx.asarray(array, device=DEVICE) for array in arrays]
     return (
-        lambda: lx.evaluate(*workload.run(lx, *inputs)),
+        functools.partial(decorate(lambda *xs: lx.evaluate(*workload.run(lx, *xs))), *inputs),
         lambda _: lx.synchronize(),
         lambda result: np.asarray(result.to_device("cpu")),
     )
@@ -80,6 +91,7 @@ def with_torch(workload, arrays):
     class Namespace:
         tanh, sin, cos, asin, sqrt, exp = torch.tanh, torch.sin, torch.cos, torch.asin, torch.sqrt, torch.exp
         sum, mean, max, min, cumprod = torch.sum, torch.mean, torch.amax, torch.amin, torch.cumprod
+        abs, log, maximum = torch.abs, torch.log, torch.maximum
 
         @staticmethod
         def cumsum(x, axis=0):
@@ -100,6 +112,7 @@ def with_jax(workload, arrays):
     return functools.partial(compiled, *inputs), jax.block_until_ready, np.asarray
 
 
+OURS = {"plain": with_lazyexpr, "fused": functools.partial(with_lazyexpr, decorate=lx.fuse)}
 PEERS = {"cupy": with_cupy, "torch": with_torch, "jax": with_jax}
 
 
@@ -114,25 +127,43 @@ def seconds(start, wait, repeats):
     return best
 
 
-def copy_seconds(nbytes, repeats):
-    """Of the driver's own copy that reads and writes `nbytes` in all."""
-    source, target = (lx.zeros(nbytes // 2, "uint8", device=DEVICE) for _ in range(2))
-    addresses = [x.__cuda_array_interface__["data"][0] for x in (target, source)]
-    gpu = driver.device(DEVICE)
-    copy = functools.partial(gpu.enqueue, "cuMemcpyDtoDAsync", *addresses, nbytes // 2)
-    return seconds(copy, lambda _: gpu.synchronize(), repeats)
+def device_seconds(start, repeats):
+    """Other work holds the stream while the calls are queued, so that the GPU never waits for Python."""
+    gpu, best = driver.device(DEVICE), float("inf")
+    ballast = copier(BALLAST_BYTES * repeats)
+    with gpu:
+        began, ended = (driver.call("cuEventCreate", 0) for _ in range(2))
+    for _ in range(BATCHES):
+        for _ in range(repeats // 2):
+            ballast()
+        gpu.enqueue("cuEventRecord", began)
+        for _ in range(repeats):
+            start()
+        gpu.enqueue("cuEventRecord", ended)
+        gpu.synchronize()
+        best = min(best, driver.call("cuEventElapsedTime", began, ended) / 1e3 / repeats)
+    return best
+
+
+def copier(nbytes):
+    """Queues the driver's own copy, which reads and writes `nbytes` in all."""
+    pair = lx.zeros((2, nbytes // 512 * 256 + 256), "uint8", device=DEVICE)
+    target, source = (row.__cuda_array_interface__["data"][0] for row in pair)
+    return lambda: driver.device(DEVICE).enqueue("cuMemcpyDtoDAsync", target, source, pair.shape[1])
 
 
 def measure(workload, peers, repeats):
-    """Each contender's time, and that of the copy."""
-    arrays, times = workload.inputs(np.random.default_rng(0)), {}
-    for name, prepare in {"lazyexpr": with_lazyexpr, **peers}.items():
+    arrays, times, answers = workload.inputs(np.random.default_rng(0)), {}, []
+    for name, prepare in (OURS | peers).items():
         start, wait, fetch = prepare(workload, arrays)
-        results = [fetch(result) for result in start()]
-        if name == "lazyexpr":
-            check(workload, arrays, results)
-            times["copy"] = copy_seconds(sum(array.nbytes for array in (*arrays, *results)), repeats)
+        wait(start())
         times[name] = seconds(start, wait, repeats)
+        if name in OURS:
+            answers.append([fetch(result) for result in start()])
+        if name == "fused":
+            times["kernels"] = device_seconds(start, repeats)
+    check(workload, arrays, *answers)
+    times["copy"] = device_seconds(copier(sum(x.nbytes for x in (*arrays, *answers[0]))), repeats)
     return times
 
 
@@ -143,7 +174,7 @@ def main(arguments=None):
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--repeats", type=int, default=50, help="calls in each batch")
     options = parser.parse_args(arguments)
-    if unknown := set(options.names) - {workload.name for workload in WORKLOADS}:
+    if unknown := set(options.names) - {workload.name for workload in WORKLOADS + AWKWARD}:
         parser.error(f"unknown workloads: {', '.join(sorted(unknown))}")
     peers = {n: peer for n, peer in PEERS.items() if not options.no_peers and importlib.util.find_spec(n)}
 
@@ -151,16 +182,22 @@ def main(arguments=None):
     print(
         f"{model}; microseconds; peers left out: {', '.join(sorted(PEERS.keys() - peers.keys())) or 'none'}"
     )
-    columns = ["copy", "lazyexpr", *peers]
-    print(f"{'':16}", *(f"{name:>10}" for name in [*columns, "of copy", *["speed-up"] * bool(peers)]))
-    for workload in WORKLOADS:
-        if not options.names or workload.name in options.names:
+    headings = ["copy", "kernels", "of copy", *OURS, *peers, *["speed-up"] * bool(peers)]
+    print(f"{'':16}", *(f"{heading:>9}" for heading in headings))
+    for suite in (WORKLOADS, AWKWARD):
+        speed_ups = []
+        for workload in suite:
+            if options.names and workload.name not in options.names:
+                continue
             times = measure(reduced(workload) if options.reduced else workload, peers, options.repeats)
-            cells = [f"{times[name] * 1e6:10.1f}" for name in columns]
-            cells.append(f"{times['copy'] / times['lazyexpr']:10.0%}")
+            cells = {name: f"{time * 1e6:9.1f}" for name, time in times.items()}
+            cells["of copy"] = f"{times['copy'] / times['kernels']:9.0%}"
             if peers:
-                cells.append(f"{min(times[name] for name in peers) / times['lazyexpr']:10.2f}")
-            print(f"{workload.name:16}", *cells, flush=True)
+                speed_ups.append(min(times[name] for name in peers) / times["fused"])
+                cells["speed-up"] = f"{speed_ups[-1]:9.2f}"
+            print(f"{workload.name:16}", *(cells[heading] for heading in headings), flush=True)
+        if speed_ups:
+            print(f"geometric mean of the speed-ups: {statistics.geometric_mean(speed_ups):.2f}")
 
 
 if __name__ == "__main__":

@@ -59,6 +59,7 @@ ENTRY(cuEventCreate, (CUevent *a, unsigned b), (word)a, b)
 ENTRY(cuEventDestroy, (CUevent a), (word)a)
 ENTRY(cuEventRecord, (CUevent a, CUstream b), (word)a, (word)b)
 ENTRY(cuEventSynchronize, (CUevent a), (word)a)
+ENTRY(cuEventElapsedTime, (float *a, CUevent b, CUevent c), (word)a, (word)b, (word)c)
 ENTRY(cuEventQuery, (CUevent a), (word)a)
 ENTRY(cuModuleLoadData, (CUmodule *a, const void *b), (word)a, (word)b)
 ENTRY(cuModuleLoadDataEx,

@@ -1,5 +1,8 @@
 """Streams and events."""
 
+import ctypes
+import time
+
 from tests.standin.driver.state import Stream, put
 from tests.standin.errors import DriverError
 
@@ -8,6 +11,10 @@ class Event:
     def __init__(self, device):
         self.device = device
         self.mark = device.legacy, 0  # until it is recorded, it has always happened
+        self.seconds = None
+
+    def happen(self):
+        self.seconds = time.perf_counter()
 
 
 def _query(driver, mark):
@@ -52,11 +59,18 @@ def cuEventRecord(driver, event, stream):
     event, stream = driver.find(event, Event), driver.stream(stream)
     if event.device is not stream.device:
         raise DriverError("INVALID_HANDLE", "the event and the stream belong to different contexts")
-    event.mark = driver.enqueue(stream)
+    event.mark = driver.enqueue(stream, event.happen, bookkeeping=True)
 
 
 def cuEventSynchronize(driver, event):
     driver.wait(driver.find(event, Event).mark)
+
+
+def cuEventElapsedTime(driver, out, first, last):
+    began, ended = (driver.find(event, Event).seconds for event in (first, last))
+    if None in (began, ended):
+        raise DriverError("NOT_READY", "an event has not happened yet")
+    put(out, (ended - began) * 1e3, ctypes.c_float)
 
 
 def cuEventQuery(driver, event):
