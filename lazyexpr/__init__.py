@@ -23,16 +23,15 @@ from numpy import (
 )
 
 from lazyexpr import fft, io, linalg
-from lazyexpr import standard as _standard
+from lazyexpr.api import shortcuts as _shortcuts
 from lazyexpr.api.core.assignment import assign
 from lazyexpr.api.core.devices import synchronize
-from lazyexpr.api.functions import elementwise as _elementwise
+from lazyexpr.api.functions import from_table as _from_table
 from lazyexpr.api.functions.combining import linear_recurrence, logcumsumexp, reduce, scan
 from lazyexpr.api.functions.creation import (
     arange,
     asarray,
     astype,
-    copy,
     empty,
     empty_like,
     eye,
@@ -45,11 +44,13 @@ from lazyexpr.api.functions.creation import (
     zeros,
     zeros_like,
 )
+from lazyexpr.api.functions.data_types import can_cast, finfo, iinfo, isdtype, result_type
 from lazyexpr.api.functions.elementwise import clip, imag, real, round, where
+from lazyexpr.api.functions.from_table import *  # noqa: F403
 from lazyexpr.api.functions.indexing import add_at, take, take_along_axis
 from lazyexpr.api.functions.joining import concat, concatenate, diff, pad, stack
-from lazyexpr.api.functions.products import dot, matmul, outer
-from lazyexpr.api.functions.rearranging import repeat, roll, sliding_window_view, tile, tril, triu
+from lazyexpr.api.functions.products import dot, matmul, outer, tensordot, vecdot
+from lazyexpr.api.functions.rearranging import meshgrid, repeat, roll, sliding_window_view, tile, tril, triu
 from lazyexpr.api.functions.reductions import (
     all,
     any,
@@ -78,21 +79,78 @@ from lazyexpr.api.functions.shapes import (
     squeeze,
     swapaxes,
     transpose,
+    unstack,
 )
+from lazyexpr.api.functions.sorting import (
+    argsort,
+    nonzero,
+    searchsorted,
+    sort,
+    unique_all,
+    unique_counts,
+    unique_inverse,
+    unique_values,
+)
+from lazyexpr.api.protocols.namespace import NamespaceInfo as _NamespaceInfo
 from lazyexpr.api.tensor import Tensor, evaluate
 from lazyexpr.counters import stats
 from lazyexpr.io import load, save
 from lazyexpr.runtime.pool import release_memory
 from lazyexpr.runtime.threads import get_num_threads, set_num_threads
-from lazyexpr.standard import *  # noqa: F403
-from lazyexpr.standard.delegation import numpy_name as _numpy_name
-from lazyexpr.standard.info import NamespaceInfo as __array_namespace_info__
 
 if _typing.TYPE_CHECKING:
     from lazyexpr import nn, random
     from lazyexpr.autodiff import grad, stop_gradient, value_and_grad, vjp
     from lazyexpr.inspection.report import Plan, explain, graph
     from lazyexpr.tracing.function import fuse
+
+
+__version__ = "0.1.0"
+__array_api_version__ = "2024.12"
+__array_namespace_info__ = _NamespaceInfo
+
+# Each comment heads a table of docs/reference.md.
+__all__ = [  # noqa: RUF022
+    # Tensors, and when they are computed
+    "Tensor", "evaluate", "assign", "fuse", "synchronize",
+    # Making tensors
+    "asarray", "from_dlpack", "empty", "zeros", "ones", "full", "empty_like", "zeros_like", "ones_like",
+    "full_like", "arange", "linspace", "eye", "meshgrid",
+    # Elementwise functions
+    "astype", "where", "clip", "round", "real", "imag",
+    # Views
+    "reshape", "ravel", "permute_dims", "transpose", "matrix_transpose", "swapaxes", "moveaxis", "flip",
+    "squeeze", "expand_dims", "unstack", "broadcast_to", "broadcast_arrays", "sliding_window_view",
+    # Index expressions
+    "take", "take_along_axis", "add_at", "concat", "concatenate", "stack", "pad", "roll", "tile", "repeat",
+    "diff", "tril", "triu",
+    # Reductions
+    "sum", "prod", "max", "min", "mean", "var", "std", "any", "all", "count_nonzero", "argmax", "argmin",
+    "reduce",
+    # Scans
+    "cumsum", "cumprod", "cummax", "cummin", "cumulative_sum", "cumulative_prod", "logcumsumexp",
+    "linear_recurrence", "scan",
+    # Products
+    "matmul", "dot", "outer", "tensordot", "vecdot",
+    # Sorting and searching, which NumPy computes
+    "sort", "argsort", "searchsorted", "nonzero", "unique_values", "unique_counts", "unique_inverse",
+    "unique_all",
+    # Gradients
+    "grad", "value_and_grad", "vjp", "stop_gradient",
+    # Files
+    "save", "load",
+    # Looking inside
+    "explain", "Plan", "graph", "stats",
+    # Threads and memory
+    "set_num_threads", "get_num_threads", "release_memory",
+    # Dtypes and constants
+    "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16", "float32",
+    "float64", "complex64", "complex128", "e", "inf", "nan", "pi", "newaxis", "result_type", "can_cast",
+    "isdtype", "finfo", "iinfo",
+    # Modules
+    "nn", "random", "io", "linalg", "fft",
+]  # fmt: skip
+__all__ += _from_table.__all__
 
 # These are imported when they are first used, which keeps `import lazyexpr` quick.
 _ON_DEMAND = {
@@ -103,58 +161,33 @@ _ON_DEMAND = {
     "random": "random",
 }
 
+# xarray looks for these in an array's namespace, although the standard has none of them.
+_LENT_TO_XARRAY = {"cross", "einsum", "gradient", "isin", "lib", "median", "quantile"}
 
-def __getattr__(name: str) -> _typing.Any:
-    if name not in _ON_DEMAND:
-        return _numpy_name(name)
-    module = _importlib.import_module(f"lazyexpr.{_ON_DEMAND[name]}")
-    return globals().setdefault(name, getattr(module, name, module))
+
+def _publish(name: str, value: object) -> object:
+    """Pickles refer to a function by its `__module__`, which must therefore not be an internal one."""
+    if getattr(value, "__module__", "").startswith("lazyexpr."):
+        value.__module__ = __name__
+    globals()[name] = value
+    return value
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return [*__all__, *(name for name in globals() if name.startswith("__"))]
 
 
-__version__ = "0.1.0"
-__array_api_version__ = "2024.12"
+if not _typing.TYPE_CHECKING:  # or a type checker would accept any name at all
 
-__all__ = [  # noqa: RUF022
-    # The array, and when it is computed
-    "Tensor", "assign", "evaluate", "fuse", "synchronize",
-    # Looking inside
-    "Plan", "explain", "graph", "stats",
-    # Resources
-    "get_num_threads", "release_memory", "set_num_threads",
-    # Dtypes and constants
-    "bool", "complex64", "complex128", "float16", "float32", "float64", "int8", "int16", "int32", "int64",
-    "uint8", "uint16", "uint32", "uint64", "e", "inf", "nan", "newaxis", "pi",
-    # Making tensors
-    "arange", "asarray", "astype", "copy", "empty", "empty_like", "eye", "from_dlpack", "full", "full_like",
-    "linspace", "ones", "ones_like", "zeros", "zeros_like",
-    # Views
-    "broadcast_arrays", "broadcast_to", "expand_dims", "flip", "matrix_transpose", "moveaxis", "permute_dims",
-    "ravel", "reshape", "sliding_window_view", "squeeze", "swapaxes", "transpose",
-    # Index expressions
-    "add_at", "concat", "concatenate", "diff", "pad", "repeat", "roll", "stack", "take", "take_along_axis",
-    "tile", "tril", "triu",
-    # Reductions
-    "all", "any", "argmax", "argmin", "count_nonzero", "max", "mean", "min", "prod", "reduce", "std", "sum",
-    "var",
-    # Scans
-    "cummax", "cummin", "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "linear_recurrence",
-    "logcumsumexp", "scan",
-    # Products
-    "dot", "matmul", "outer",
-    # Gradients
-    "grad", "stop_gradient", "value_and_grad", "vjp",
-    # Files
-    "load", "save",
-    # Subpackages
-    "fft", "io", "linalg", "nn", "random",
-    # Elementwise functions; the operator table adds the rest
-    "clip", "imag", "real", "round", "where",
-]  # fmt: skip
+    def __getattr__(name: str) -> object:
+        if name in _LENT_TO_XARRAY:
+            return getattr(_importlib.import_module("lazyexpr.numpy"), name)
+        if name not in _ON_DEMAND:
+            raise AttributeError(f"module 'lazyexpr' has no attribute {name!r}")
+        module = _importlib.import_module(f"lazyexpr.{_ON_DEMAND[name]}")
+        return _publish(name, getattr(module, name, module))
 
-globals().update(_elementwise.FUNCTIONS)
-__all__ += _elementwise.FUNCTIONS
-__all__ += _standard.__all__  # the rest of the Array API standard
+
+_shortcuts.install()
+for _name in set(__all__) - set(_ON_DEMAND):
+    _publish(_name, globals()[_name])

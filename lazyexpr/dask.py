@@ -13,7 +13,12 @@ from dask.sizeof import sizeof
 from dask.tokenize import normalize_token
 
 from lazyexpr.api.core.handle import on_host
+from lazyexpr.api.core.maps import check_listeners
 from lazyexpr.api.tensor import Tensor, evaluate
+from lazyexpr.engine import evaluation
+from lazyexpr.expression.node import Node
+
+__all__: list[str] = []
 
 
 def _after_local_task(key: Any, result: Any, *_: Any) -> None:
@@ -30,6 +35,19 @@ def _bytes_held(tensor: Tensor) -> int:
 def _token(tensor: Tensor) -> Any:
     """What names a task: a hash of the elements, whether they were computed before or not."""
     return "lazyexpr", tensor.device, normalize_token(on_host(tensor.to_device("cpu")))
+
+
+def dask_setup(worker: Any) -> None:
+    """Dask calls this in each worker that preloads the module.
+
+    A worker ignores errors in `sizeof`, so whatever can fail, such as an index, is checked in its task.
+    """
+    if _check_now not in check_listeners:
+        check_listeners.append(_check_now)
+
+
+def _check_now(node: Node) -> None:
+    evaluation.evaluate([node])
 
 
 register_chunk_type(Tensor)

@@ -1,26 +1,96 @@
 """The Array API standard's Fourier functions. NumPy computes each transform, as a counted fallback."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from lazyexpr.api.functions.creation import asarray, tensor_of
+from lazyexpr.api.core.fallback import by_numpy
+from lazyexpr.api.core.operands import tensor_of
+from lazyexpr.api.functions.creation import asarray
 from lazyexpr.api.functions.rearranging import roll
 from lazyexpr.api.functions.shapes import Axes, as_axes
 from lazyexpr.api.tensor import Tensor
-from lazyexpr.standard.delegation import delegated
 
 __all__ = [
     "fft", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifftn", "ifftshift", "ihfft", "irfft", "irfftn",
     "rfft", "rfftfreq", "rfftn",
 ]  # fmt: skip
 
-fft, ifft = delegated(np.fft.fft), delegated(np.fft.ifft)
-fftn, ifftn = delegated(np.fft.fftn), delegated(np.fft.ifftn)
-rfft, irfft = delegated(np.fft.rfft), delegated(np.fft.irfft)
-rfftn, irfftn = delegated(np.fft.rfftn), delegated(np.fft.irfftn)
-hfft, ihfft = delegated(np.fft.hfft), delegated(np.fft.ihfft)
+
+def fft(x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = "backward") -> Tensor:
+    """The discrete Fourier transform along `axis`, which is first cut or padded to `n` elements."""
+    return by_numpy(np.fft.fft, x, n, axis, norm)
+
+
+def ifft(x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = "backward") -> Tensor:
+    """The inverse of `fft`."""
+    return by_numpy(np.fft.ifft, x, n, axis, norm)
+
+
+def rfft(x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = "backward") -> Tensor:
+    """`fft` of real input, without the negative frequencies."""
+    return by_numpy(np.fft.rfft, x, n, axis, norm)
+
+
+def irfft(x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = "backward") -> Tensor:
+    """The inverse of `rfft`, with `n` elements."""
+    return by_numpy(np.fft.irfft, x, n, axis, norm)
+
+
+def hfft(x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = "backward") -> Tensor:
+    """The real `fft` of a signal with Hermitian symmetry, given its first half."""
+    return by_numpy(np.fft.hfft, x, n, axis, norm)
+
+
+def ihfft(x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = "backward") -> Tensor:
+    """The inverse of `hfft`."""
+    return by_numpy(np.fft.ihfft, x, n, axis, norm)
+
+
+def fftn(
+    x: Any,
+    /,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] | None = None,
+    norm: str | None = "backward",
+) -> Tensor:
+    """`fft` along several axes, of lengths `s`; along all by default."""
+    return by_numpy(np.fft.fftn, x, s, axes, norm)
+
+
+def ifftn(
+    x: Any,
+    /,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] | None = None,
+    norm: str | None = "backward",
+) -> Tensor:
+    """The inverse of `fftn`."""
+    return by_numpy(np.fft.ifftn, x, s, axes, norm)
+
+
+def rfftn(
+    x: Any,
+    /,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] | None = None,
+    norm: str | None = "backward",
+) -> Tensor:
+    """`fftn` of real input, without the last axis's negative frequencies."""
+    return by_numpy(np.fft.rfftn, x, s, axes, norm)
+
+
+def irfftn(
+    x: Any,
+    /,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] | None = None,
+    norm: str | None = "backward",
+) -> Tensor:
+    """The inverse of `rfftn`, with lengths `s`."""
+    return by_numpy(np.fft.irfftn, x, s, axes, norm)
 
 
 def fftfreq(

@@ -1,4 +1,4 @@
-"""Tensors in files: NumPy's .npy, mshadow's binary records, and pickles.
+"""Tensors in files: NumPy's .npy and mshadow's binary records.
 
 A header is never trusted with memory, and a file that exists is replaced only by a complete one.
 """
@@ -21,16 +21,17 @@ from numpy.typing import DTypeLike, NDArray
 
 from lazyexpr.api.core.devices import checked_device
 from lazyexpr.api.core.handle import peek
-from lazyexpr.api.core.operands import to_ndarray
-from lazyexpr.api.functions.creation import asarray, tensor_of
-from lazyexpr.api.protocols.pickling import little_endian, unpickle
+from lazyexpr.api.core.operands import tensor_of, to_ndarray
+from lazyexpr.api.functions.creation import asarray
+from lazyexpr.api.protocols.pickling import little_endian
+from lazyexpr.api.protocols.pickling import unpickle as unpickle  # pickles find it here
 from lazyexpr.dtypes import DType, is_bfloat16, native, supported
 from lazyexpr.expression.layout import MAX_AXES, Shape
 
 if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor
 
-__all__ = ["load", "load_mshadow", "save", "save_mshadow", "unpickle"]
+__all__ = ["load_mshadow", "save_mshadow"]  # `load` and `save` are the package's own
 
 File = str | os.PathLike[str] | IO[bytes]
 

@@ -5,38 +5,27 @@ NumPy, as a counted fallback.
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from lazyexpr.api.core.fallback import by_numpy, several_by_numpy
 from lazyexpr.api.core.handle import READ_ONLY, view
+from lazyexpr.api.core.operands import tensor_of
 from lazyexpr.api.functions import products, reductions
-from lazyexpr.api.functions.creation import tensor_of
-from lazyexpr.api.functions.elementwise import FUNCTIONS
+from lazyexpr.api.functions.from_table import sqrt
 from lazyexpr.api.functions.joining import stack
-from lazyexpr.api.functions.products import matmul
-from lazyexpr.api.functions.shapes import Axes, matrix_transpose
+from lazyexpr.api.functions.products import matmul, tensordot, vecdot
+from lazyexpr.api.functions.shapes import Axes, matrix_transpose, unstack
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.dtypes import F64
-from lazyexpr.standard.compositions import tensordot, unstack, vecdot
-from lazyexpr.standard.delegation import delegated
 
 __all__ = [
     "cholesky", "cross", "det", "diagonal", "eig", "eigh", "eigvals", "eigvalsh", "inv", "matmul",
     "matrix_norm", "matrix_power", "matrix_rank", "matrix_transpose", "outer", "pinv", "qr", "slogdet",
     "solve", "svd", "svdvals", "tensordot", "trace", "vecdot", "vector_norm",
 ]  # fmt: skip
-
-cholesky, qr = delegated(np.linalg.cholesky), delegated(np.linalg.qr)
-svd, svdvals = delegated(np.linalg.svd), delegated(np.linalg.svdvals)
-eig, eigvals = delegated(np.linalg.eig), delegated(np.linalg.eigvals)
-eigh, eigvalsh = delegated(np.linalg.eigh), delegated(np.linalg.eigvalsh)
-det, slogdet = delegated(np.linalg.det), delegated(np.linalg.slogdet)
-inv, pinv, solve = delegated(np.linalg.inv), delegated(np.linalg.pinv), delegated(np.linalg.solve)
-matrix_power, matrix_rank = delegated(np.linalg.matrix_power), delegated(np.linalg.matrix_rank)
-_spectral_norm: Callable[..., Tensor] = delegated(np.linalg.matrix_norm)
 
 
 def _matrices(x: Any) -> Tensor:
@@ -83,7 +72,7 @@ def vector_norm(x: Any, /, *, axis: Axes | None = None, keepdims: bool = False, 
     x = x.astype(F64) if x.dtype.kind in "biu" else x
     if ord == 2:
         squares = x.real**2 + x.imag**2 if x.dtype.kind == "c" else x**2
-        return FUNCTIONS["sqrt"](reductions.sum(squares, axis, keepdims=keepdims))
+        return sqrt(reductions.sum(squares, axis, keepdims=keepdims))
     sizes = abs(x)
     if ord == 0:
         return reductions.sum(x != 0, axis, sizes.dtype, keepdims=keepdims)
@@ -102,6 +91,81 @@ def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: float | str = "fro") 
     if ord == "fro":
         return vector_norm(x, axis=(-2, -1), keepdims=keepdims)
     if isinstance(ord, str) or abs(ord) not in (1, math.inf):
-        return _spectral_norm(x, keepdims=keepdims, ord=ord)
+        return by_numpy(np.linalg.matrix_norm, x, keepdims=keepdims, ord=ord)
     sums = vector_norm(x, axis=-2 if abs(ord) == 1 else -1, keepdims=True, ord=1)
     return vector_norm(sums, axis=(-2, -1), keepdims=keepdims, ord=math.copysign(math.inf, ord))
+
+
+def cholesky(x: Any, /, *, upper: bool = False) -> Tensor:
+    """The lower triangular `L` for which `L @ conj(L.mT)` is `x`, or with `upper` its conjugate transpose."""
+    return by_numpy(np.linalg.cholesky, x, upper=upper)
+
+
+def qr(x: Any, /, mode: str = "reduced") -> Any:
+    """The named tuple `(Q, R)` of an orthonormal and an upper triangular factor."""
+    return several_by_numpy(np.linalg.qr, x, mode)
+
+
+def svd(x: Any, /, full_matrices: bool = True) -> Any:
+    """The singular value decomposition, as the named tuple `(U, S, Vh)`."""
+    return several_by_numpy(np.linalg.svd, x, full_matrices)
+
+
+def svdvals(x: Any, /) -> Tensor:
+    """The singular values, largest first."""
+    return by_numpy(np.linalg.svdvals, x)
+
+
+def eig(x: Any, /) -> Any:
+    """The named tuple `(eigenvalues, eigenvectors)` of a square matrix."""
+    return several_by_numpy(np.linalg.eig, x)
+
+
+def eigvals(x: Any, /) -> Tensor:
+    """The eigenvalues of a square matrix."""
+    return by_numpy(np.linalg.eigvals, x)
+
+
+def eigh(x: Any, /) -> Any:
+    """`eig` for a symmetric or Hermitian matrix, of which the lower triangle is read."""
+    return several_by_numpy(np.linalg.eigh, x)
+
+
+def eigvalsh(x: Any, /) -> Tensor:
+    """The eigenvalues of a symmetric or Hermitian matrix, smallest first."""
+    return by_numpy(np.linalg.eigvalsh, x)
+
+
+def det(x: Any, /) -> Tensor:
+    """The determinant."""
+    return by_numpy(np.linalg.det, x)
+
+
+def slogdet(x: Any, /) -> Any:
+    """The determinant as the named tuple `(sign, logabsdet)`, which cannot overflow."""
+    return several_by_numpy(np.linalg.slogdet, x)
+
+
+def inv(x: Any, /) -> Tensor:
+    """The inverse."""
+    return by_numpy(np.linalg.inv, x)
+
+
+def pinv(x: Any, /, *, rtol: Any = None) -> Tensor:
+    """The pseudo-inverse. Singular values up to `rtol` times the largest count as zero."""
+    return by_numpy(np.linalg.pinv, x, rtol=rtol)
+
+
+def solve(x1: Any, x2: Any, /) -> Tensor:
+    """The `y` for which `x1 @ y` is `x2`."""
+    return by_numpy(np.linalg.solve, x1, x2)
+
+
+def matrix_power(x: Any, n: int, /) -> Tensor:
+    """The matrix product of `n` copies of `x`, or of its inverse if `n` is negative."""
+    return by_numpy(np.linalg.matrix_power, x, n)
+
+
+def matrix_rank(x: Any, /, *, rtol: Any = None) -> Tensor:
+    """How many singular values exceed `rtol` times the largest."""
+    return by_numpy(np.linalg.matrix_rank, x, rtol=rtol)

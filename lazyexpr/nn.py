@@ -14,9 +14,11 @@ from typing import Any
 import numpy as np
 
 from lazyexpr.api.core.handle import wrap
+from lazyexpr.api.core.operands import tensor_of
 from lazyexpr.api.functions import monoids, shapes
-from lazyexpr.api.functions.creation import ShapeLike, as_shape, astype, checked_shape, constant, tensor_of
-from lazyexpr.api.functions.elementwise import FUNCTIONS, where
+from lazyexpr.api.functions.creation import ShapeLike, as_shape, astype, checked_shape, constant
+from lazyexpr.api.functions.elementwise import where
+from lazyexpr.api.functions.from_table import exp, isfinite, log
 from lazyexpr.api.functions.joining import pad
 from lazyexpr.api.functions.rearranging import sliding_window_view
 from lazyexpr.api.functions.reductions import working_dtype
@@ -43,7 +45,6 @@ __all__ = [
 
 Pair = int | Sequence[int]
 
-_exp, _log, _isfinite = (FUNCTIONS[name] for name in ("exp", "log", "isfinite"))
 _WINDOW = (-2, -1)
 
 
@@ -64,7 +65,7 @@ def _peak(x: Tensor, axis: Axes | None) -> Tensor:
 def softmax(x: Any, axis: Axes | None = -1) -> Tensor:
     """`exp(x)`, scaled to sum to one along `axis`."""
     x, dtype = _as_real(x)
-    weights = _exp(x - _peak(x, axis))
+    weights = exp(x - _peak(x, axis))
     return (weights / weights.sum(axis, keepdims=True)).astype(dtype, copy=False)
 
 
@@ -72,16 +73,16 @@ def log_softmax(x: Any, axis: Axes | None = -1) -> Tensor:
     """`log(softmax(x))`, also where the softmax underflows."""
     x, dtype = _as_real(x)
     shifted = x - _peak(x, axis)
-    logarithms: Tensor = shifted - _log(_exp(shifted).sum(axis, keepdims=True))
+    logarithms: Tensor = shifted - log(exp(shifted).sum(axis, keepdims=True))
     return astype(logarithms, dtype, copy=False)
 
 
-def logsumexp(x: Any, axis: Axes | None = -1, keepdims: bool = False) -> Tensor:
+def logsumexp(x: Any, axis: Axes | None = -1, *, keepdims: bool = False) -> Tensor:
     """`log(sum(exp(x)))` without overflow on the way."""
     x, dtype = _as_real(x)
     peak = _peak(x, axis) if x.size else tensor_of(x.dtype.type(0))
-    peak = where(_isfinite(peak), peak, 0)
-    total = _log(_exp(x - peak).sum(axis, keepdims=True)) + peak
+    peak = where(isfinite(peak), peak, 0)
+    total = log(exp(x - peak).sum(axis, keepdims=True)) + peak
     return (total if keepdims else total.squeeze(shapes.as_axes(axis, x.ndim))).astype(dtype, copy=False)
 
 

@@ -15,15 +15,15 @@ from numpy.typing import DTypeLike
 
 from lazyexpr.api.core.devices import checked_device
 from lazyexpr.api.core.handle import result
-from lazyexpr.api.core.maps import mapped
-from lazyexpr.api.core.operands import as_type
-from lazyexpr.api.functions.creation import ShapeLike, checked_shape, iota, tensor_of
-from lazyexpr.api.functions.elementwise import FUNCTIONS, where
+from lazyexpr.api.core.maps import apply
+from lazyexpr.api.core.operands import as_type, tensor_of
+from lazyexpr.api.functions.creation import ShapeLike, checked_shape, iota
+from lazyexpr.api.functions.elementwise import where
+from lazyexpr.api.functions.from_table import nextafter
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.dtypes import F32, F64, I32, I64, U64, DType, kind_of, native, supported
 from lazyexpr.engine import recording
 from lazyexpr.expression.layout import Shape, broadcast_shapes
-from lazyexpr.operators import OPERATORS
 
 __all__ = ["Generator"]
 
@@ -70,7 +70,7 @@ class Generator:
         unit = _as(_as(steps, I32 if working == F32 else I64), working) * 2.0**-digits
         value = _as(low + (high * working.type(1) - low) * unit, wanted)
         # Rounding can reach the upper bound.
-        return where((value >= high) & (low < high), FUNCTIONS["nextafter"](high, low), value)
+        return where((value >= high) & (low < high), nextafter(high, low), value)
 
     def normal(
         self,
@@ -123,7 +123,7 @@ class Generator:
     def _draw(self, name: str, shape: Shape, device: str, *parameters: int) -> Tensor:
         positions = as_type(iota(shape, device), U64)
         draw, self.position = self.position, self.position + 1
-        return result(mapped(OPERATORS[name], positions, draw, self.seed, *parameters))
+        return result(apply(name, positions, draw, self.seed, *parameters))
 
 
 def _real_dtypes(dtype: DTypeLike) -> tuple[DType, DType]:

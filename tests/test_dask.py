@@ -188,6 +188,15 @@ def test_tensor_chunks_cross_between_processes(client):
     assert_close(result, 2 * np.asarray(smooth(VALUES)).sum(axis=0))
 
 
+@pytest.mark.parametrize(
+    ("error", "function"),
+    [(IndexError, lambda x: x[lx.full(len(x), 99)]), (ValueError, lambda x: x * 2 ** lx.full(1, -1))],
+)
+def test_an_error_in_the_data_is_its_tasks_own(client, error, function):
+    with pytest.raises(error):
+        client.compute(chunked().map_blocks(function, meta=lx.zeros((0, 0))).blocks[0, 0]).result(60)
+
+
 def kinds_and_weights(dask_worker):
     chunks = {key: chunk for key, chunk in dask_worker.data.items() if isinstance(chunk, lx.Tensor)}
     return {(chunk.kind, dask_worker.state.tasks[key].nbytes / chunk.nbytes) for key, chunk in chunks.items()}

@@ -268,3 +268,25 @@ def test_setting_the_shape_keeps_views_and_readers():
     assert_same(
         [a, part, reader], [np.array([[7, 7, 7], [6, 8, 10]]), np.array([7, 7]), np.arange(6) * 2 + 1]
     )
+
+
+@pytest.mark.filterwarnings("ignore:you are shuffling")
+@pytest.mark.parametrize("random", [np.random, np.random.default_rng(0)])
+def test_numpys_shuffle_never_repeats_rows(random):
+    x, vector = lx.arange(800).reshape(400, 2), lx.arange(400)
+    for _ in range(2):  # the second time, a loop has made its rows slivers
+        for rows in (x, x[:100]):
+            with pytest.raises(TypeError, match="repeat the rows"):
+                random.shuffle(rows)
+        assert [row.tolist() for row in x] == np.arange(800).reshape(400, 2).tolist()
+    random.shuffle(vector)
+    assert sorted(vector.tolist()) == list(range(400)) != vector.tolist()
+    x[0], x[1] = x[1], x[0]  # as for an ndarray
+    assert x[:2].tolist() == [[2, 3], [2, 3]]
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_results_of_broadcast_arrays_are_shared_read_only_and_without_a_warning():
+    spread, _ = np.broadcast_arrays(np.ones(3), np.ones((2, 3)))
+    x = lx.asarray(spread)
+    assert (x.flags.writeable, float(x.sum())) == (False, 6)

@@ -88,7 +88,9 @@ def test_several_axes_go_in_c_order_whatever_the_memory(xp, order):
 def test_one_operand_with_constants_a_dtype_and_a_destination(xp):
     a = np.random.default_rng(1).integers(0, 4, (3, 200), np.int8)
     out = xp.empty(a.shape, np.int32)
-    capped = xp.scan(lambda x, y: lx.minimum(x + y, 250), xp.asarray(a), 0, 1, np.int32, out, commutes=True)
+    capped = xp.scan(
+        lambda x, y: lx.minimum(x + y, 250), xp.asarray(a), 0, 1, dtype=np.int32, out=out, commutes=True
+    )
     assert capped is out
     assert_array_equal(host(out), np.minimum(a.cumsum(1), 250))
     assert host(xp.reduce(lx.bitwise_xor, xp.asarray(a), 0, commutes=True)) == np.bitwise_xor.reduce(a, None)

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lazyexpr.api.core.handle import CAST, READ_ONLY, VALUE, WRITABLE, Handle, result, view_node, wrap
+from lazyexpr.api.core.handle import CAST, READ_ONLY, VALUE, WRITABLE, Handle, result, view_node
 from lazyexpr.api.core.operands import (
     fallback_listeners,
     number_node,
     shared_node,
+    shared_tensor,
     to_ndarray,
     warn_if_imaginary_is_lost,
 )
@@ -130,7 +131,7 @@ def _replace_pending(destination: Handle, value: Node) -> bool:
             old.handle = new.handle
             raise
         destination._node = new
-        destination._walk = None  # type: ignore[attr-defined]  # it would keep the old expression alive
+        destination._walk = None  # it would keep the old expression alive
         return True
 
 
@@ -146,9 +147,7 @@ def deliver(node: Node, out: Any, name: str, broadcasts: bool = True) -> Tensor:
     if isinstance(out, np.ndarray):
         for listener in fallback_listeners:
             listener("a write into an ndarray (make it a tensor)", [node])
-        destination: Handle = wrap(
-            shared_node(to_ndarray(out)), *(() if out.flags.writeable else (READ_ONLY,))
-        )
+        destination: Handle = shared_tensor(to_ndarray(out))
     elif isinstance(out, Handle):
         destination = out
     else:

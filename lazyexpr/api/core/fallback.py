@@ -9,20 +9,29 @@ comes back as a view of that tensor.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lazyexpr.api.core.handle import READ_ONLY, VALUE, Handle, export, on_host, peek, view
-from lazyexpr.api.core.operands import address_of, announce_fallback, shared_node, tensors_in
-from lazyexpr.api.functions.creation import asarray, tensor_of
+from lazyexpr.api.core.operands import (
+    address_of,
+    announce_fallback,
+    shared_node,
+    shared_tensor,
+    tensor_of,
+    tensors_in,
+)
 from lazyexpr.counters import count_fallback
 from lazyexpr.dtypes import is_supported
 from lazyexpr.engine import writes
 from lazyexpr.engine.evaluation import evaluate
 from lazyexpr.engine.numbers import plain
 from lazyexpr.expression.layout import strided
+
+if TYPE_CHECKING:
+    from lazyexpr.api.tensor import Tensor
 
 _NO_OPTIONS: Mapping[str, Any] = {}
 
@@ -61,6 +70,16 @@ def fall_back(
     if tensors or loan.made_tensors:
         count_fallback(name)
     return results
+
+
+def by_numpy(function: Callable[..., Any], *arguments: Any, **options: Any) -> Tensor:
+    """Fall back to a function of NumPy's that writes to no argument, and has one result."""
+    return tensor_of(several_by_numpy(function, *arguments, **options))
+
+
+def several_by_numpy(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """The same for one that may return a tuple."""
+    return fall_back(f"{function.__module__}.{function.__name__}", function, arguments, options)
 
 
 def is_on_gpu(tensor: Handle) -> bool:
@@ -120,7 +139,7 @@ class _Loan:
             return value
         self.made_tensors = True
         if base is None:
-            return asarray(value)
+            return shared_tensor(value)
         layout = strided(value.shape, value.dtype, value.strides, "cpu")
         return view(base, layout, (address_of(value) or 0) - base._node.address, self._view_access)
 

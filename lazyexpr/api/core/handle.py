@@ -39,11 +39,13 @@ WRITABLE, READ_ONLY, VALUE = Access
 
 
 class Handle:
-    __slots__ = ("__weakref__", "_access", "_base", "_node")
+    __slots__ = ("__weakref__", "_access", "_base", "_node", "_value", "_walk")
 
     _node: Node
     _base: Handle | None  # of a view; keeping it alive keeps its pending result wanted
     _access: Access
+    _value: Any  # for the shortcuts: what stands in for a node that has not been made
+    _walk: Any  # for the shortcuts: what indexing has seen of this tensor
     _tensor_class: ClassVar[type[Tensor]]
 
 

@@ -23,6 +23,9 @@ _COMPARISONS = {OPERATORS[name] for name in "equal not_equal less less_equal gre
 _PLAIN_FLOATS = (F32, F64)  # with a Python float, every operator keeps to these
 _NEGATIVE_POWER = Failure(ValueError, "Integers to negative integer powers are not allowed.")
 
+# Each is called with any new node whose evaluation can raise an error.
+check_listeners: list[Callable[[Node], None]] = []
+
 
 class _Recipe(NamedTuple):
     """All that follows from an operator and its operands' layouts."""
@@ -111,6 +114,20 @@ def mapped(operator: Operator, *operands: Any) -> Node:
     return _power(inputs[0], inputs[1], layout) if operator is _POWER else _node(operator, inputs, layout)
 
 
+def apply(name: str, *operands: Any) -> Node:
+    """`mapped`, with the operator given by its name."""
+    return mapped(OPERATORS[name], *operands)
+
+
+def checked(value: Node, is_bad: Node, failure: Failure) -> Node:
+    """`value`, whose evaluation raises the failure if `is_bad` holds anywhere."""
+    layout = elementwise_result([value.layout], native(value.layout.dtype))
+    node = Node(Require(failure), (value, is_bad), layout)
+    for listener in check_listeners:
+        listener(node)
+    return node
+
+
 def _node(operator: Operator, inputs: Sequence[Node], layout: Layout) -> Node:
     """A map, or its value at once if all its operands are known."""
     if layout.shape or any(node.op is not SCALAR or type(node.data) is not bytes for node in inputs):
@@ -133,10 +150,5 @@ def _power(base: Node, exponent: Node, layout: Layout) -> Node:
         if name and layout.shape:
             return Node(OPERATORS[name], (base,), layout)
     elif kind == "i":
-        is_negative = mapped(OPERATORS["less"], exponent, 0)
-        exponent = Node(
-            Require(_NEGATIVE_POWER),
-            (exponent, is_negative),
-            elementwise_result([exponent.layout], layout.dtype),
-        )
+        exponent = checked(exponent, mapped(OPERATORS["less"], exponent, 0), _NEGATIVE_POWER)
     return _node(_POWER, [base, exponent], layout)

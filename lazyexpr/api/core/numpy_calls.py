@@ -5,17 +5,15 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from lazyexpr.api.core.fallback import fall_back, is_on_gpu
 from lazyexpr.api.core.operands import tensors_in
 
-if TYPE_CHECKING:
-    from lazyexpr.api.tensor import Tensor
-
 Function = Callable[..., Any]
+_F = TypeVar("_F", bound=Function)
 
 # Functions and methods that write to their first array: always, or if one of these options is true.
 _WRITERS = {
@@ -27,7 +25,7 @@ _READ_ONLY_VIEWS = {"diagonal", "diag", "broadcast_to", "sliding_window_view"}
 
 _UNSET: Any = np._NoValue
 _DEFAULTS = {"where": True, "casting": "same_kind", "like": None, "out": None, "dtype": None}
-_OUR_NAMES = {"a": "x", "a_min": "min", "a_max": "max"}
+_OUR_NAMES = {"a_min": "min", "a_max": "max"}
 
 
 def in_numpy(name: str, function: Function, arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
@@ -65,7 +63,7 @@ def ours_or_numpy(
 ) -> Any:
     """`ours` declines by returning NotImplemented, or by the error for an option or dtype that it lacks."""
     try:
-        result = ours(*arguments, **(_in_our_words(options) if options else options))
+        result = _in_our_words(ours, arguments, options) if options else ours(*arguments)
         if result is not NotImplemented:
             return result
     except (TypeError, ValueError) as error:
@@ -79,28 +77,49 @@ def ours_or_numpy(
     return in_numpy(name, theirs, arguments, options)
 
 
-def _in_our_words(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Without the options that ask for nothing. No subclass reaches us, so `subok` is one of them."""
-    return {
+def _in_our_words(ours: Function, arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
+    """Call it without the options that ask for nothing. No subclass reaches us, so `subok` is one of them."""
+    ours_by_name = {
         _OUR_NAMES.get(key, key): value
         for key, value in options.items()
         if value is not _UNSET and value is not _DEFAULTS.get(key, _UNSET) and key != "subok"
     }
+    if not arguments and "a" in ours_by_name:  # our first parameter has no name
+        arguments = [ours_by_name.pop("a")]
+    return ours(*arguments, **ours_by_name)
 
 
-def method(name: str, ours: Function | None = None) -> Callable[..., Tensor]:
-    """The method of `Tensor` that stands for ndarray's of this name."""
-    theirs, label = getattr(np.ndarray, name), f"ndarray.{name}"
+def method(name: str, ours: _F) -> _F:
+    """`ours` as a method of `Tensor`. The options that it lacks go to ndarray's method of this name."""
+    label, theirs = f"ndarray.{name}", _ndarray_method(name)
+
+    def call(*arguments: Any, **options: Any) -> Any:
+        return ours_or_numpy(label, ours, theirs, arguments, options)
+
+    return cast(_F, _named(name, functools.wraps(ours)(call)))
+
+
+def numpy_method(name: str) -> Function:
+    """A method of `Tensor` that always falls back to ndarray's."""
+    label, theirs = f"ndarray.{name}", _ndarray_method(name)
+
+    def call(x: Any, /, *arguments: Any, **options: Any) -> Any:
+        return in_numpy(label, theirs, (x, *arguments), options)
+
+    call.__doc__ = f"As `numpy.{label}`, which computes it."
+    return _named(name, call)
+
+
+def _ndarray_method(name: str) -> Function:
+    theirs = getattr(np.ndarray, name)
 
     @functools.wraps(theirs, assigned=())
     def on_an_array(x: Any, *arguments: Any, **options: Any) -> Any:
         return theirs(np.asarray(x), *arguments, **options)  # a value is lent as a scalar
 
-    def call(*arguments: Any, **options: Any) -> Any:
-        if ours is None:
-            return in_numpy(label, on_an_array, arguments, options)
-        return ours_or_numpy(label, ours, on_an_array, arguments, options)
+    return on_an_array
 
-    call.__name__, call.__qualname__ = name, f"Tensor.{name}"
-    call.__doc__ = ours.__doc__ if ours else f"As `numpy.{label}`, which computes it."
-    return call
+
+def _named(name: str, function: Function) -> Function:
+    function.__module__, function.__name__, function.__qualname__ = "lazyexpr", name, f"Tensor.{name}"
+    return function

@@ -1,16 +1,18 @@
-"""From what users pass to nodes."""
+"""From what users pass (tensors, numbers, ndarrays, lists) to nodes, and between dtypes."""
+
+from __future__ import annotations
 
 import ctypes
 import functools
 import struct
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from lazyexpr.api.core.handle import CAST, Handle
+from lazyexpr.api.core.handle import CAST, READ_ONLY, WRITABLE, Handle, result, wrap
 from lazyexpr.counters import count_copy
 from lazyexpr.dtypes import F32, F64, DType, native, supported
 from lazyexpr.engine.numbers import WEAK, TracedBytes, is_traced
@@ -18,6 +20,9 @@ from lazyexpr.expression import views
 from lazyexpr.expression.layout import Layout, copy_order, dense, elementwise_result
 from lazyexpr.expression.node import Node, load, scalar
 from lazyexpr.runtime import memory
+
+if TYPE_CHECKING:
+    from lazyexpr.api.tensor import Tensor
 
 OPERANDS = (Handle, *WEAK, np.generic, np.ndarray, list, tuple, range)
 
@@ -27,6 +32,10 @@ fallback_listeners: list[Callable[[str, list[Node]], None]] = []
 _PACKERS = {F32: struct.Struct("f").pack, F64: struct.Struct("d").pack}
 _pointer_at = ctypes.c_void_p.from_address
 _OBJECT_HEADER = object.__basicsize__
+
+# Bits of an ndarray's flags. `broadcast_arrays` sets the second on results that NumPy will one day make
+# read-only, and warns whoever asks them for `flags.writeable`.
+_WRITEABLE, _WARNS_ON_WRITE = 1 << 10, 1 << 31
 
 
 @functools.cache
@@ -85,6 +94,12 @@ def shared_node(array: NDArray[Any]) -> Node:
     return load(layout, storage, address)
 
 
+def shared_tensor(array: NDArray[Any]) -> Tensor:
+    """A tensor in an ndarray's own memory, which is writable if the ndarray is."""
+    is_writable = array.flags.num & (_WRITEABLE | _WARNS_ON_WRITE) == _WRITEABLE
+    return wrap(shared_node(array), WRITABLE if is_writable else READ_ONLY)
+
+
 def node_of(x: Any) -> Node:
     """An operand's node. An ndarray was not shared on purpose, so its present contents are copied."""
     if isinstance(x, Handle):
@@ -105,6 +120,13 @@ def node_of(x: Any) -> Node:
         storage,
         storage.address,
     )
+
+
+def tensor_of(x: Any) -> Tensor:
+    """A function's argument as a tensor. Unlike `asarray`, this does not share an ndarray's memory."""
+    if isinstance(x, Handle):
+        return x  # type: ignore[return-value]
+    return result(node_of(x))
 
 
 def converted(node: Node, dtype: DType, order: str = "K") -> Node:

@@ -13,11 +13,12 @@ from numpy.typing import DTypeLike
 
 from lazyexpr.api.core.assignment import deliver
 from lazyexpr.api.core.handle import result, wrap
-from lazyexpr.api.core.operands import number_node
+from lazyexpr.api.core.operands import number_node, tensor_of
 from lazyexpr.api.functions import shapes
 from lazyexpr.api.functions.combine_tracing import Combine, traced
-from lazyexpr.api.functions.creation import astype, constant, tensor_of
-from lazyexpr.api.functions.elementwise import FUNCTIONS, where
+from lazyexpr.api.functions.creation import astype, constant
+from lazyexpr.api.functions.elementwise import where
+from lazyexpr.api.functions.from_table import logaddexp
 from lazyexpr.api.functions.reductions import reduced, working_dtype
 from lazyexpr.api.functions.scans import as_one_axis, scanned
 from lazyexpr.api.functions.shapes import Axes, as_axes
@@ -86,9 +87,9 @@ def scan(
     xs: Any,
     identity: Any,
     axis: Axes | None = None,
+    *,
     dtype: DTypeLike | tuple[DTypeLike | None, ...] | None = None,
     out: Any = None,
-    *,
     exclusive: bool = False,
     reverse: bool = False,
     ordered: bool = False,
@@ -111,9 +112,9 @@ def reduce(
     xs: Any,
     identity: Any,
     axis: Axes | None = None,
+    *,
     dtype: DTypeLike | tuple[DTypeLike | None, ...] | None = None,
     out: Any = None,
-    *,
     keepdims: bool = False,
     reverse: bool = False,
     ordered: bool = False,
@@ -174,12 +175,18 @@ def linear_recurrence(
 
 @functools.cache
 def _log_sums(dtype: DType) -> Monoid:
-    monoid = traced(FUNCTIONS["logaddexp"], [dtype], [-math.inf], is_tuple=False, commutes=True)
+    monoid = traced(logaddexp, [dtype], [-math.inf], is_tuple=False, commutes=True)
     return dataclasses.replace(monoid, name="logaddexp")
 
 
 def logcumsumexp(
-    x: Any, axis: Axes | None = None, *, exclusive: bool = False, reverse: bool = False, ordered: bool = False
+    x: Any,
+    /,
+    axis: Axes | None = None,
+    *,
+    exclusive: bool = False,
+    reverse: bool = False,
+    ordered: bool = False,
 ) -> Tensor:
     """`log(cumsum(exp(x)))` without overflow or underflow on the way. The options are those of `cumsum`."""
     x = tensor_of(x)

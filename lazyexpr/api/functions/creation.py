@@ -12,9 +12,10 @@ from numpy.typing import DTypeLike, NDArray
 
 from lazyexpr.api.core.assignment import store
 from lazyexpr.api.core.devices import checked_device, foreign_tensor, to_device
-from lazyexpr.api.core.handle import CAST, READ_ONLY, VALUE, WRITABLE, Handle, owner, peek, wrap
-from lazyexpr.api.core.maps import mapped
-from lazyexpr.api.core.operands import announce_fallback, converted, node_of, shared_node, to_ndarray
+from lazyexpr.api.core.handle import CAST, VALUE, WRITABLE, Handle, owner, peek, wrap
+from lazyexpr.api.core.maps import apply
+from lazyexpr.api.core.operands import announce_fallback, converted, node_of, shared_tensor, to_ndarray
+from lazyexpr.api.core.operands import tensor_of as tensor_of
 from lazyexpr.dtypes import I64, DType, supported
 from lazyexpr.engine import transfers
 from lazyexpr.engine.evaluation import evaluate
@@ -22,7 +23,6 @@ from lazyexpr.expression import pitch
 from lazyexpr.expression.layout import Layout, Shape, copy_order, dense
 from lazyexpr.expression.node import Node, load
 from lazyexpr.expression.operations import IOTA
-from lazyexpr.operators import OPERATORS
 from lazyexpr.runtime import memory
 
 if TYPE_CHECKING:
@@ -45,16 +45,8 @@ def checked_shape(shape: ShapeLike) -> Shape:
     return extents
 
 
-def tensor_of(x: Any) -> Tensor:
-    """A function's argument as a tensor. Unlike `asarray`, this does not share an ndarray's memory."""
-    if isinstance(x, Handle):
-        return x  # type: ignore[return-value]
-    node = node_of(x)
-    return wrap(node, WRITABLE if node.layout.shape else VALUE)
-
-
 def asarray(
-    x: Any, dtype: DTypeLike | None = None, *, device: str | None = None, copy: bool | None = None
+    x: Any, /, dtype: DTypeLike | None = None, *, device: str | None = None, copy: bool | None = None
 ) -> Tensor:
     """A tensor of `x`, which shares an ndarray's memory unless `copy` is true or the dtype differs.
 
@@ -69,8 +61,7 @@ def asarray(
     if not isinstance(x, Handle):
         if copy or device != home:
             return _own(to_ndarray(x, dtype, copy if device == home else None), device)
-        array = to_ndarray(x, dtype, copy)
-        return wrap(shared_node(array), WRITABLE if array.flags.writeable else READ_ONLY)
+        return shared_tensor(to_ndarray(x, dtype, copy))
     tensor, copy = owner(to_device(tensor_of(x), device)), copy if device == home else None
     wanted = tensor.dtype if dtype is None else supported(dtype)
     if wanted != tensor.dtype and copy is False:
@@ -81,7 +72,7 @@ def asarray(
     return converted_tensor
 
 
-def astype(x: Any, dtype: DTypeLike, *, copy: bool = True, device: str | None = None) -> Tensor:
+def astype(x: Any, /, dtype: DTypeLike, *, copy: bool = True, device: str | None = None) -> Tensor:
     """`x` converted to `dtype`. A float that is out of an integer type's range saturates; NaN gives 0."""
     tensor, dtype = tensor_of(x), supported(dtype)
     if device is not None:
@@ -99,7 +90,7 @@ def copy(x: Any, order: str = "K") -> Tensor:
     return duplicate
 
 
-def from_dlpack(x: Any, *, device: str | None = None, copy: bool | None = None) -> Tensor:
+def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Tensor:
     """A tensor that shares the memory of any array that speaks DLPack."""
     foreign = foreign_tensor(x)
     return asarray(np.from_dlpack(x) if foreign is None else foreign, device=device, copy=copy)
@@ -194,23 +185,23 @@ def full(
     return _full(_layout(shape, dtype, order, device), fill_value)
 
 
-def empty_like(x: Any, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
+def empty_like(x: Any, /, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
     """`empty`, with the shape, dtype and order of `x`. It does not compute `x`."""
     return _empty(_layout_like(x, dtype, device))
 
 
-def zeros_like(x: Any, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
+def zeros_like(x: Any, /, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
     """`zeros`, with the shape, dtype and order of `x`."""
     return _zeros(_layout_like(x, dtype, device))
 
 
-def ones_like(x: Any, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
+def ones_like(x: Any, /, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
     """`ones`, with the shape, dtype and order of `x`."""
     return _full(_layout_like(x, dtype, device), 1)
 
 
 def full_like(
-    x: Any, fill_value: Any, dtype: DTypeLike | None = None, *, device: str | None = None
+    x: Any, /, fill_value: Any, dtype: DTypeLike | None = None, *, device: str | None = None
 ) -> Tensor:
     """`full`, with the shape, dtype and order of `x`."""
     return _full(_layout_like(x, dtype, device), fill_value)
@@ -241,8 +232,8 @@ def arange(
     wanted: DType = I64 if dtype is None else supported(dtype)
     if not all(type(n) is int and abs(n) < 1 << 62 for n in (start, stop, step)) or not step or wanted != I64:
         return _own(np.arange(*_bounds("arange", start, stop, step), dtype=dtype), device)
-    steps = mapped(OPERATORS["multiply"], iota((len(range(start, stop, step)),), device), step)
-    return wrap(mapped(OPERATORS["add"], steps, start))
+    steps = apply("multiply", iota((len(range(start, stop, step)),), device), step)
+    return wrap(apply("add", steps, start))
 
 
 def linspace(
@@ -262,6 +253,7 @@ def linspace(
 def eye(
     n_rows: int,
     n_cols: int | None = None,
+    /,
     k: int = 0,
     dtype: DTypeLike | None = None,
     *,

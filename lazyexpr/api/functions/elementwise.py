@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
 from lazyexpr.api.core.assignment import deliver
-from lazyexpr.api.core.fallback import fall_back
+from lazyexpr.api.core.fallback import several_by_numpy
 from lazyexpr.api.core.handle import READ_ONLY, VALUE, result, view, wrap
-from lazyexpr.api.core.maps import mapped
-from lazyexpr.api.core.operands import as_type, converted
-from lazyexpr.api.functions.creation import tensor_of
+from lazyexpr.api.core.maps import apply, mapped
+from lazyexpr.api.core.operands import as_type, converted, tensor_of
 from lazyexpr.dtypes import F64, kind_of, native
 from lazyexpr.expression import views
 from lazyexpr.expression.node import Node
@@ -36,7 +35,6 @@ def _function(operator: Operator) -> Callable[..., Tensor]:
         return deliver(mapped(operator, *operands), out, name)
 
     function.__name__ = function.__qualname__ = name
-    function.__module__ = "lazyexpr"
     function.__doc__ = operator.summary
     names = ["x"] if arity == 1 else [f"x{place + 1}" for place in range(arity)]
     parameters = [inspect.Parameter(each, inspect.Parameter.POSITIONAL_ONLY) for each in names]
@@ -54,14 +52,20 @@ FUNCTIONS = {
 }
 
 
-def where(condition: Any, x1: Any = None, x2: Any = None) -> Tensor:
-    """`x1` where `condition` is true and `x2` elsewhere. Without them, it is NumPy's `nonzero`."""
+@overload
+def where(condition: Any, /) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: Any, x1: Any, x2: Any, /) -> Tensor: ...
+def where(condition: Any, x1: Any = None, x2: Any = None, /) -> Any:
+    """`x1` where `condition` is true and `x2` elsewhere. Without them, it is `nonzero`."""
     if x1 is None and x2 is None:
-        return fall_back("numpy.where", np.where, (condition,))  # type: ignore[no-any-return]
-    return result(mapped(OPERATORS["where"], tensor_of(condition), x1, x2))
+        return several_by_numpy(np.where, condition)
+    if x1 is None or x2 is None:
+        raise ValueError("either both or neither of x1 and x2 should be given")
+    return result(apply("where", tensor_of(condition), x1, x2))
 
 
-def clip(x: Any, min: Any = None, max: Any = None, out: Any = None) -> Tensor:
+def clip(x: Any, /, min: Any = None, max: Any = None, out: Any = None) -> Tensor:
     """`x` limited to the range from `min` to `max`, either of which may be None."""
     x = tensor_of(x)
     if x.dtype.kind in "iu":
@@ -71,17 +75,17 @@ def clip(x: Any, min: Any = None, max: Any = None, out: Any = None) -> Tensor:
     if min is None and max is None:
         node = converted(x._node, native(x.dtype))
     elif min is None or max is None:
-        node = mapped(OPERATORS["minimum"], x, max) if min is None else mapped(OPERATORS["maximum"], x, min)
+        node = apply("minimum", x, max) if min is None else apply("maximum", x, min)
     else:
-        node = mapped(OPERATORS["clip"], x, min, max)
+        node = apply("clip", x, min, max)
     return deliver(node, out, "clip")
 
 
-def round(x: Any, decimals: int = 0, out: Any = None) -> Tensor:
+def round(x: Any, /, decimals: int = 0, out: Any = None) -> Tensor:
     """`x` rounded to a number of decimal places, with ties going to the even neighbour."""
     x = tensor_of(x)
     if not decimals or (decimals > 0 and x.dtype.kind in "iu"):
-        return deliver(mapped(OPERATORS["round"], x), out, "round")
+        return deliver(apply("round", x), out, "round")
     if x.dtype.kind == "b":
         raise TypeError("cannot round booleans to a number of decimals")
     if x.dtype.kind == "c":
@@ -92,24 +96,24 @@ def round(x: Any, decimals: int = 0, out: Any = None) -> Tensor:
     scale, unscale = (OPERATORS[name] for name in ("multiply", "divide")[:: 1 if decimals > 0 else -1])
     node: Node = x._node if kind_of(x.dtype) == "f" else as_type(x._node, F64)
     factor = float(f"1e{abs(decimals)}")
-    node = mapped(unscale, mapped(OPERATORS["round"], mapped(scale, node, factor)), factor)
+    node = mapped(unscale, apply("round", mapped(scale, node, factor)), factor)
     return deliver(as_type(node, native(x.dtype)), out, "round")
 
 
-def real(x: Any) -> Tensor:
+def real(x: Any, /) -> Tensor:
     """The real parts, as a view."""
     return _part(tensor_of(x), "real")
 
 
-def imag(x: Any) -> Tensor:
+def imag(x: Any, /) -> Tensor:
     """The imaginary parts: a view, or zeros if `x` is not complex."""
     return _part(tensor_of(x), "imag")
 
 
 def _part(x: Tensor, name: str) -> Tensor:
     if x._access is VALUE:
-        return result(mapped(OPERATORS[name], x))
+        return result(apply(name, x))
     if x.dtype.kind != "c":
-        return x if name == "real" else wrap(mapped(OPERATORS[name], x), READ_ONLY)
+        return x if name == "real" else wrap(apply(name, x), READ_ONLY)
     layout = views.complex_part(x._node.layout)
     return view(x, layout, layout.dtype.itemsize * (name == "imag"))

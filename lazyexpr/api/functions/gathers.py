@@ -6,19 +6,14 @@ from typing import Any
 import numpy as np
 
 from lazyexpr.api.core.handle import CAST, Handle
-from lazyexpr.api.core.maps import mapped
+from lazyexpr.api.core.maps import apply, checked
 from lazyexpr.api.core.operands import as_type
 from lazyexpr.api.functions.creation import asarray, constant, iota
 from lazyexpr.dtypes import I64, U64, native
 from lazyexpr.expression.layout import Layout, common_device, copy_order, dense
 from lazyexpr.expression.node import Node
-from lazyexpr.expression.operations import Gather, Require, Scatter
+from lazyexpr.expression.operations import Gather, Scatter
 from lazyexpr.ir.scalars import Failure
-from lazyexpr.operators import OPERATORS
-
-
-def apply(name: str, *operands: Any) -> Node:
-    return mapped(OPERATORS[name], *operands)
 
 
 def positions_along(layout: Layout, axis: int) -> Node:
@@ -63,4 +58,4 @@ def checked_positions(indices: Any, extent: int, axis: int, device: str) -> Node
     unsigned = as_type(node, U64)  # what is still negative becomes huge
     inside = as_type(apply("minimum", unsigned, max(extent - 1, 0)), I64)
     is_outside = apply("greater_equal", unsigned, extent)
-    return Node(Require(Failure(IndexError, f"an index {bounds}")), (inside, is_outside), inside.layout)
+    return checked(inside, is_outside, Failure(IndexError, f"an index {bounds}"))

@@ -10,10 +10,11 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from lazyexpr.api.core.assignment import deliver, fitted, require_writable, store
 from lazyexpr.api.core.handle import VALUE, Handle, owner, view, view_node, wrap
-from lazyexpr.api.core.operands import converted, node_of, number_node, scalar_layout, to_ndarray
+from lazyexpr.api.core.maps import apply
+from lazyexpr.api.core.operands import converted, node_of, number_node, scalar_layout, tensor_of, to_ndarray
 from lazyexpr.api.functions import shapes
-from lazyexpr.api.functions.creation import asarray, tensor_of
-from lazyexpr.api.functions.gathers import apply, checked_positions, gathered, scattered
+from lazyexpr.api.functions.creation import asarray
+from lazyexpr.api.functions.gathers import checked_positions, gathered, scattered
 from lazyexpr.api.functions.selections import Selection, check_mask, index_array, is_basic, select
 from lazyexpr.dtypes import I64, native
 from lazyexpr.engine import recording, scatters
@@ -104,7 +105,7 @@ def _scatter(tensor: Tensor, items: tuple[Any, ...], values: Node, adds: bool) -
     scatters.write_back(scattered(base, values, selection.axes, selection.positions, adds))
 
 
-def add_at(x: Tensor, key: Any, values: Any) -> None:
+def add_at(x: Tensor, /, key: Any, values: Any) -> None:
     """`x[key] += values`, except that an index that repeats adds each time, in order: `numpy.add.at`.
 
     The values are first converted to the dtype of `x`, which must be of their kind or a wider one.
@@ -122,7 +123,7 @@ def add_at(x: Tensor, key: Any, values: Any) -> None:
         _scatter(x, items, node, adds=True)
 
 
-def take(x: Any, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise") -> Tensor:
+def take(x: Any, /, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise") -> Tensor:
     """The elements at `indices` along `axis`, or of the flattened array.
 
     An index that is out of range raises IndexError, unless `mode` is "wrap" or "clip".
@@ -150,7 +151,7 @@ def take(x: Any, indices: Any, axis: int | None = None, out: Any = None, mode: s
     return deliver(node, out, "take", broadcasts=False)
 
 
-def take_along_axis(x: Any, indices: Any, axis: int | None = -1) -> Tensor:
+def take_along_axis(x: Any, /, indices: Any, axis: int | None = -1) -> Tensor:
     """For each row along `axis`, the elements that the same row of `indices` names."""
     x, chosen = owner(tensor_of(x)), index_array(indices)
     x = shapes.reshape(x, -1) if axis is None else x

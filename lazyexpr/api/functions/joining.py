@@ -12,10 +12,11 @@ from numpy.typing import DTypeLike
 
 from lazyexpr.api.core.assignment import deliver
 from lazyexpr.api.core.handle import CAST, Handle, owner, view_node, wrap
-from lazyexpr.api.core.operands import announce_fallback, as_type, number_node
+from lazyexpr.api.core.maps import apply
+from lazyexpr.api.core.operands import announce_fallback, as_type, number_node, tensor_of
 from lazyexpr.api.functions import shapes
-from lazyexpr.api.functions.creation import constant, tensor_of
-from lazyexpr.api.functions.gathers import apply, gathered, positions_along
+from lazyexpr.api.functions.creation import constant
+from lazyexpr.api.functions.gathers import gathered, positions_along
 from lazyexpr.dtypes import native, supported
 from lazyexpr.engine.evaluation import evaluate
 from lazyexpr.expression import views
@@ -80,7 +81,7 @@ def slice_along(node: Node, axis: int, part: slice) -> Node:
 
 
 def concat(
-    arrays: Iterable[Any], axis: int | None = 0, out: Any = None, *, dtype: DTypeLike | None = None
+    arrays: Iterable[Any], /, axis: int | None = 0, out: Any = None, *, dtype: DTypeLike | None = None
 ) -> Tensor:
     """The arrays one after another along an axis that they have. None flattens them first."""
     tensors = [shapes.reshape(x, -1) if axis is None else tensor_of(x) for x in arrays]
@@ -118,7 +119,9 @@ def _on_device(x: Tensor, device: str) -> Tensor:
     return wrap(constant(x, dense((), x.dtype, device))) if x._node.op is SCALAR else x
 
 
-def stack(arrays: Iterable[Any], axis: int = 0, out: Any = None, *, dtype: DTypeLike | None = None) -> Tensor:
+def stack(
+    arrays: Iterable[Any], /, axis: int = 0, out: Any = None, *, dtype: DTypeLike | None = None
+) -> Tensor:
     """Arrays of one shape, side by side along a new axis."""
     tensors = [tensor_of(x) for x in arrays]
     if not tensors:
@@ -130,7 +133,7 @@ def stack(arrays: Iterable[Any], axis: int = 0, out: Any = None, *, dtype: DType
     return concat([_on_device(x, device)[key] for x in tensors], axis, out, dtype=dtype)
 
 
-def diff(x: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
+def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
     """The `n`th differences between neighbours along `axis`, after `prepend` and `append` are joined on."""
     x, n = tensor_of(x), operator.index(n)
     if n < 0:
@@ -206,7 +209,7 @@ def _margins(node: Node, axis: int, before: int, after: int, mode: str) -> list[
     return [slice_along(mirrored, axis, part) for part in parts]
 
 
-def pad(x: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> Tensor:
+def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> Tensor:
     """`x` extended at both ends of each axis. `mode` is constant, edge, reflect, symmetric or wrap."""
     if mode not in _PAD_MODES:
         raise ValueError(f"mode {mode!r} is not supported: choose from {', '.join(_PAD_MODES)}")

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from lazyexpr.api.core.operands import tensor_of
 from lazyexpr.api.functions import reductions, scans
-from lazyexpr.api.functions.creation import tensor_of
-from lazyexpr.api.functions.elementwise import FUNCTIONS, where
+from lazyexpr.api.functions.elementwise import where
+from lazyexpr.api.functions.from_table import isnan, sqrt
 from lazyexpr.api.functions.shapes import Axes
 from lazyexpr.dtypes import kind_of
-
-_isnan, _sqrt = FUNCTIONS["isnan"], FUNCTIONS["sqrt"]
 
 
 def _can_be_nan(x: Any) -> bool:
@@ -22,7 +21,7 @@ def _can_be_nan(x: Any) -> bool:
 
 def _replaced(x: Any, value: complex) -> Any:
     x = tensor_of(x)
-    return where(_isnan(x), value, x) if _can_be_nan(x) else x
+    return where(isnan(x), value, x) if _can_be_nan(x) else x
 
 
 def nansum(
@@ -54,7 +53,7 @@ def _extremum(reduction: Any, worst: Any, x: Any, axis: Axes | None, keepdims: b
     best = reduction(
         _replaced(x, complex(worst, worst) if x.dtype.kind == "c" else worst), axis, None, keepdims
     )
-    return where(reductions.all(_isnan(x), axis, None, keepdims), np.nan, best) if _can_be_nan(x) else best
+    return where(reductions.all(isnan(x), axis, None, keepdims), np.nan, best) if _can_be_nan(x) else best
 
 
 def nanmax(x: Any, axis: Axes | None = None, *, keepdims: bool = False) -> Any:
@@ -75,7 +74,7 @@ def nanmean(
     if not _can_be_nan(x):
         return reductions.mean(x, axis, dtype, keepdims=keepdims)
     total = nansum(x, axis, _inexact(dtype), keepdims=keepdims)
-    return (total / reductions.count_nonzero(~_isnan(x), axis, keepdims=keepdims)).astype(total.dtype)
+    return (total / reductions.count_nonzero(~isnan(x), axis, keepdims=keepdims)).astype(total.dtype)
 
 
 def _inexact(dtype: DTypeLike | None) -> DTypeLike | None:
@@ -96,10 +95,10 @@ def nanvar(
     x = tensor_of(x)
     if not _can_be_nan(x):
         return reductions.var(x, axis, dtype, ddof=ddof, keepdims=keepdims)
-    deviation = where(_isnan(x), 0, x - nanmean(x, axis, dtype, keepdims=True)).astype(x.dtype, copy=False)
+    deviation = where(isnan(x), 0, x - nanmean(x, axis, dtype, keepdims=True)).astype(x.dtype, copy=False)
     squares = deviation.real**2 + deviation.imag**2 if x.dtype.kind == "c" else deviation**2
     total = reductions.sum(squares, axis, dtype, keepdims=keepdims)
-    freedom = reductions.count_nonzero(~_isnan(x), axis, keepdims=keepdims) - ddof
+    freedom = reductions.count_nonzero(~isnan(x), axis, keepdims=keepdims) - ddof
     return where(freedom > 0, total / freedom, np.nan).astype(total.dtype)
 
 
@@ -112,4 +111,4 @@ def nanstd(
     keepdims: bool = False,
 ) -> Any:
     """The square root of `nanvar`."""
-    return _sqrt(nanvar(x, axis, dtype, ddof=ddof, keepdims=keepdims))
+    return sqrt(nanvar(x, axis, dtype, ddof=ddof, keepdims=keepdims))

@@ -1,23 +1,23 @@
-"""Matrix products: complex nodes, which a BLAS library computes on whole arrays."""
+"""Products. Those of matrices are complex nodes, which a BLAS library computes on whole arrays."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from lazyexpr.api.core.assignment import deliver
-from lazyexpr.api.core.maps import mapped
-from lazyexpr.api.core.operands import converted, node_of
-from lazyexpr.api.functions import shapes
-from lazyexpr.api.functions.creation import constant, tensor_of
+from lazyexpr.api.core.maps import apply
+from lazyexpr.api.core.operands import converted, node_of, tensor_of
+from lazyexpr.api.functions import reductions, shapes
+from lazyexpr.api.functions.creation import constant
 from lazyexpr.dtypes import F32, is_bfloat16, native
 from lazyexpr.expression.layout import Shape, broadcast_shapes, common_device, dense, iteration_order
 from lazyexpr.expression.node import Node
 from lazyexpr.expression.operations import Extern
-from lazyexpr.operators import OPERATORS
 
 if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor
@@ -51,16 +51,16 @@ def matmul_node(x1: Any, x2: Any) -> Node:
     return _product(np.matmul, left, right, shape, order)
 
 
-def matmul(x1: Any, x2: Any, out: Any = None) -> Tensor:
+def matmul(x1: Any, x2: Any, /, out: Any = None) -> Tensor:
     """The matrix product, over any leading axes that broadcast."""
     return deliver(matmul_node(x1, x2), out, "matmul", broadcasts=False)
 
 
-def dot(x1: Any, x2: Any, out: Any = None) -> Tensor:
+def dot(x1: Any, x2: Any, /, out: Any = None) -> Tensor:
     """The sum of products over the last axis of `x1` and the second last of `x2`."""
     left, right = tensor_of(x1), tensor_of(x2)
     if not left.ndim or not right.ndim:
-        return deliver(mapped(OPERATORS["multiply"], left, right), out, "dot", broadcasts=False)
+        return deliver(apply("multiply", left, right), out, "dot", broadcasts=False)
     if right.ndim <= 2:
         return matmul(left, right, out)
     right = shapes.moveaxis(right, -2, 0)
@@ -69,9 +69,37 @@ def dot(x1: Any, x2: Any, out: Any = None) -> Tensor:
     return product if out is None else deliver(product._node, out, "dot", broadcasts=False)
 
 
-def outer(x1: Any, x2: Any, out: Any = None) -> Tensor:
+def outer(x1: Any, x2: Any, /, out: Any = None) -> Tensor:
     """The product of each element of `x1` with each of `x2`, both flattened."""
     left, right = (shapes.reshape(x, -1)._node for x in (x1, x2))
     return deliver(
         _product(np.outer, left, right, left.layout.shape + right.layout.shape), out, "outer", False
     )
+
+
+def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Tensor:
+    """The sum of `conj(x1) * x2` along `axis`, with the other axes broadcast."""
+    left, right = (shapes.moveaxis(x, axis, -1) for x in (x1, x2))
+    if left.shape[-1] != right.shape[-1]:
+        raise ValueError(f"vecdot: vectors of {left.shape[-1]} and {right.shape[-1]} elements do not match")
+    products = (left.conj() if left.dtype.kind == "c" else left) * right
+    return reductions.sum(products, -1, products.dtype)
+
+
+def tensordot(x1: Any, x2: Any, /, axes: int | Sequence[Any] = 2) -> Tensor:
+    """The sum of products over two lists of axes, or the last `axes` of `x1` and the first of `x2`."""
+    left, right = tensor_of(x1), tensor_of(x2)
+    if not isinstance(axes, Sequence):
+        axes = range(-axes, 0), range(axes)
+    left_axes, right_axes = (
+        normalize_axis_tuple(each, x.ndim) for each, x in zip(axes, (left, right), strict=True)
+    )
+    summed = [left.shape[axis] for axis in left_axes]
+    if summed != [right.shape[axis] for axis in right_axes]:
+        raise ValueError(f"tensordot: shapes {left.shape} and {right.shape} differ along the axes to sum")
+    count, length = len(summed), math.prod(summed)
+    left = shapes.moveaxis(left, left_axes, range(-count, 0))
+    right = shapes.moveaxis(right, right_axes, range(count))
+    rows, columns = left.shape[: left.ndim - count], right.shape[count:]
+    product = matmul(left.reshape(math.prod(rows), length), right.reshape(length, math.prod(columns)))
+    return product.reshape(rows + columns)

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from lazyexpr.api.core.handle import CAST, READ_ONLY, Handle, owner, view, wrap
-from lazyexpr.api.core.operands import number_node
+from lazyexpr.api.core.maps import apply
+from lazyexpr.api.core.operands import number_node, tensor_of
 from lazyexpr.api.functions import shapes
-from lazyexpr.api.functions.creation import ShapeLike, as_shape, checked_shape, iota, tensor_of
-from lazyexpr.api.functions.gathers import apply, gathered, positions_along
+from lazyexpr.api.functions.creation import ShapeLike, as_shape, checked_shape, iota
+from lazyexpr.api.functions.gathers import gathered, positions_along
 from lazyexpr.api.functions.indexing import take
 from lazyexpr.api.functions.joining import joined, prefers_slices, slice_along
 from lazyexpr.api.functions.selections import known_now
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor
 
 
-def roll(x: Any, shift: ShapeLike, axis: Axes | None = None) -> Tensor:
+def roll(x: Any, /, shift: ShapeLike, axis: Axes | None = None) -> Tensor:
     """The elements moved along the given axes, wrapping round. None rolls the flattened array."""
     x = owner(tensor_of(x))
     if axis is None:
@@ -59,7 +61,7 @@ def _spread(x: Tensor, spaced: Shape, filled: Shape, shape: Shape) -> Tensor:
     return shapes.reshape(wrap(Node(CAST, (node,), dense(filled, native(x.dtype), x.device))), shape)
 
 
-def tile(x: Any, reps: ShapeLike) -> Tensor:
+def tile(x: Any, /, reps: ShapeLike) -> Tensor:
     """Whole copies of `x`, as many along each axis as `reps` says."""
     x, counts = tensor_of(x), checked_shape(reps)
     extents = (1,) * (len(counts) - x.ndim) + x.shape
@@ -68,7 +70,7 @@ def tile(x: Any, reps: ShapeLike) -> Tensor:
     return _spread(x, spaced, sum(pairs, ()), tuple(count * extent for count, extent in pairs))
 
 
-def repeat(x: Any, repeats: Any, axis: int | None = None) -> Tensor:
+def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Tensor:
     """Each element along `axis` repeated: all equally often, or each by its own count."""
     x = tensor_of(x)
     x = shapes.reshape(x, -1) if axis is None or not x.ndim else x
@@ -94,17 +96,17 @@ def _triangle(x: Tensor, k: int, comparison: str) -> Tensor:
     return wrap(apply("where", is_kept, x, number_node(0, native(x.dtype))))
 
 
-def tril(x: Any, k: int = 0) -> Tensor:
+def tril(x: Any, /, k: int = 0) -> Tensor:
     """`x` with zeros above the `k`th diagonal of its last two axes."""
     return _triangle(tensor_of(x), k, "less_equal")
 
 
-def triu(x: Any, k: int = 0) -> Tensor:
+def triu(x: Any, /, k: int = 0) -> Tensor:
     """`x` with zeros below the `k`th diagonal of its last two axes."""
     return _triangle(tensor_of(x), k, "greater_equal")
 
 
-def sliding_window_view(x: Any, window_shape: ShapeLike, axis: Axes | None = None) -> Tensor:
+def sliding_window_view(x: Any, /, window_shape: ShapeLike, axis: Axes | None = None) -> Tensor:
     """A read-only view of every window along the given axes. The windows' own axes come last."""
     x, window = owner(tensor_of(x)), checked_shape(window_shape)
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
@@ -119,3 +121,25 @@ def sliding_window_view(x: Any, window_shape: ShapeLike, axis: Axes | None = Non
         shape[each] -= extent - 1
     strides = (*x.strides, *(x.strides[each] for each in axes))
     return view(x, x._node.layout.with_axes((*shape, *window), strides), access=READ_ONLY)
+
+
+def meshgrid(*arrays: Any, indexing: str = "xy") -> tuple[Tensor, ...]:
+    """A coordinate array for each vector. They take no memory until they are stored or written to."""
+    return tuple(map(lazy_copy, shapes.broadcast_arrays(*open_grid(arrays, indexing))))
+
+
+def open_grid(vectors: Sequence[Any], indexing: str) -> list[Tensor]:
+    """Each vector along an axis of its own, so that they broadcast to a grid."""
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f"indexing must be 'xy' or 'ij', not {indexing!r}")
+    axes = list(range(len(vectors)))
+    if indexing == "xy":
+        axes[:2] = reversed(axes[:2])
+    return [
+        shapes.reshape(vector, [-1 if a == axis else 1 for a in range(len(axes))])
+        for vector, axis in zip(vectors, axes, strict=True)
+    ]
+
+
+def lazy_copy(x: Tensor) -> Tensor:
+    return shapes.reshape(x, x.shape, copy=True)

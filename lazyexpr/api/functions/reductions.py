@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from lazyexpr.api.core.assignment import deliver
 from lazyexpr.api.core.handle import CAST, view_node
-from lazyexpr.api.core.maps import mapped
+from lazyexpr.api.core.maps import apply
 from lazyexpr.api.core.operands import as_type, node_of, number_node
 from lazyexpr.api.functions import monoids
 from lazyexpr.api.functions.creation import constant, iota
@@ -23,7 +23,6 @@ from lazyexpr.expression.layout import common_device, dense, iteration_order
 from lazyexpr.expression.node import Node
 from lazyexpr.expression.operations import Reduce
 from lazyexpr.ir.scalars import Monoid
-from lazyexpr.operators import OPERATORS
 
 if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor
@@ -41,7 +40,7 @@ def reduced(
     if not source.size:
         return constant(np.frombuffer(monoid.identity[component], dtype)[0], layout)
     if monoid.is_float_sum and source.size == layout.size:  # nothing to fold, but -0.0 must still meet 0.0
-        inputs = [mapped(OPERATORS["add"], inputs[0], 0.0)]
+        inputs = [apply("add", inputs[0], 0.0)]
     return Node(Reduce(monoid, tuple(sorted(axes)), component), tuple(inputs), layout)
 
 
@@ -82,7 +81,12 @@ def _reduction(name: str, x: Node, axis: Axes | None, dtype: DType, out: Any, ke
 
 
 def sum(
-    x: Any, axis: Axes | None = None, dtype: DTypeLike | None = None, out: Any = None, keepdims: bool = False
+    x: Any,
+    /,
+    axis: Axes | None = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    keepdims: bool = False,
 ) -> Tensor:
     """The sum over the given axes; over all by default."""
     x = node_of(x)
@@ -90,7 +94,12 @@ def sum(
 
 
 def prod(
-    x: Any, axis: Axes | None = None, dtype: DTypeLike | None = None, out: Any = None, keepdims: bool = False
+    x: Any,
+    /,
+    axis: Axes | None = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    keepdims: bool = False,
 ) -> Tensor:
     """The product over the given axes; over all by default."""
     x = node_of(x)
@@ -103,27 +112,27 @@ def _extremum(name: str, x: Node, axis: Axes | None, out: Any, keepdims: bool) -
     return _reduction(name, x, axis, native(x.layout.dtype), out, keepdims)
 
 
-def max(x: Any, axis: Axes | None = None, out: Any = None, keepdims: bool = False) -> Tensor:
+def max(x: Any, /, axis: Axes | None = None, out: Any = None, keepdims: bool = False) -> Tensor:
     """The largest element, or NaN if there is one."""
     return _extremum("max", node_of(x), axis, out, keepdims)
 
 
-def min(x: Any, axis: Axes | None = None, out: Any = None, keepdims: bool = False) -> Tensor:
+def min(x: Any, /, axis: Axes | None = None, out: Any = None, keepdims: bool = False) -> Tensor:
     """The smallest element, or NaN if there is one."""
     return _extremum("min", node_of(x), axis, out, keepdims)
 
 
-def any(x: Any, axis: Axes | None = None, out: Any = None, keepdims: bool = False) -> Tensor:
+def any(x: Any, /, axis: Axes | None = None, out: Any = None, keepdims: bool = False) -> Tensor:
     """Whether any element is nonzero."""
     return _reduction("max", node_of(x), axis, BOOL, out, keepdims)
 
 
-def all(x: Any, axis: Axes | None = None, out: Any = None, keepdims: bool = False) -> Tensor:
+def all(x: Any, /, axis: Axes | None = None, out: Any = None, keepdims: bool = False) -> Tensor:
     """Whether every element is nonzero."""
     return _reduction("min", node_of(x), axis, BOOL, out, keepdims)
 
 
-def count_nonzero(x: Any, axis: Axes | None = None, *, keepdims: bool = False) -> Tensor:
+def count_nonzero(x: Any, /, axis: Axes | None = None, *, keepdims: bool = False) -> Tensor:
     """How many elements are nonzero."""
     return _reduction("sum", as_type(node_of(x), BOOL), axis, I64, None, keepdims)
 
@@ -131,7 +140,7 @@ def count_nonzero(x: Any, axis: Axes | None = None, *, keepdims: bool = False) -
 def _divided(total: Node, count: float) -> Node:
     """In the total's dtype. NumPy divides in double precision, which matters if the count must be rounded."""
     is_exact = float(np.float32(count)) == count
-    quotient = mapped(OPERATORS["divide"], total, count if is_exact else number_node(count, F64))
+    quotient = apply("divide", total, count if is_exact else number_node(count, F64))
     return as_type(quotient, total.layout.dtype)
 
 
@@ -144,7 +153,12 @@ def _mean(x: Node, axis: Axes | None, dtype: DType, keepdims: bool) -> Node:
 
 
 def mean(
-    x: Any, axis: Axes | None = None, dtype: DTypeLike | None = None, out: Any = None, keepdims: bool = False
+    x: Any,
+    /,
+    axis: Axes | None = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    keepdims: bool = False,
 ) -> Tensor:
     """The arithmetic mean over the given axes; over all by default."""
     x = node_of(x)
@@ -165,12 +179,12 @@ def _variance(
     if ddof and correction is not None:
         raise ValueError("ddof and correction can't be provided simultaneously")
     wanted = _mean_dtype(x, dtype, out)
-    deviation = mapped(OPERATORS["subtract"], x, _mean(x, axis, wanted, keepdims=True))
+    deviation = apply("subtract", x, _mean(x, axis, wanted, keepdims=True))
     if deviation.layout.dtype.kind == "c":
-        parts = (mapped(OPERATORS["square"], mapped(OPERATORS[part], deviation)) for part in ("real", "imag"))
-        squares = mapped(OPERATORS["add"], *parts)
+        parts = (apply("square", apply(part, deviation)) for part in ("real", "imag"))
+        squares = apply("add", *parts)
     else:
-        squares = mapped(OPERATORS["square"], deviation)
+        squares = apply("square", deviation)
     wanted = real_part(wanted) if dtype is None else wanted
     freedom = builtins.max(_count(x, _axes(x, axis)) - (correction or ddof), 0)
     return _divided(_fold("sum", squares, axis, working_dtype(wanted), keepdims), float(freedom)), wanted
@@ -178,6 +192,7 @@ def _variance(
 
 def var(
     x: Any,
+    /,
     axis: Axes | None = None,
     dtype: DTypeLike | None = None,
     out: Any = None,
@@ -194,6 +209,7 @@ def var(
 
 def std(
     x: Any,
+    /,
     axis: Axes | None = None,
     dtype: DTypeLike | None = None,
     out: Any = None,
@@ -204,7 +220,7 @@ def std(
 ) -> Tensor:
     """The standard deviation: the square root of `var`."""
     variance, wanted = _variance(node_of(x), axis, dtype, out, ddof, correction, keepdims)
-    return deliver(as_type(mapped(OPERATORS["sqrt"], variance), wanted), out, "std", broadcasts=False)
+    return deliver(as_type(apply("sqrt", variance), wanted), out, "std", broadcasts=False)
 
 
 def _position_of(name: str, x: Node, axis: Axes | None, out: Any, keepdims: bool) -> Tensor:
@@ -225,11 +241,11 @@ def _position_of(name: str, x: Node, axis: Axes | None, out: Any, keepdims: bool
     )
 
 
-def argmax(x: Any, axis: Axes | None = None, out: Any = None, *, keepdims: bool = False) -> Tensor:
+def argmax(x: Any, /, axis: Axes | None = None, out: Any = None, *, keepdims: bool = False) -> Tensor:
     """The position of the first largest element or NaN, counted in C order over the given axes."""
     return _position_of("max", node_of(x), axis, out, keepdims)
 
 
-def argmin(x: Any, axis: Axes | None = None, out: Any = None, *, keepdims: bool = False) -> Tensor:
+def argmin(x: Any, /, axis: Axes | None = None, out: Any = None, *, keepdims: bool = False) -> Tensor:
     """The position of the first smallest element or NaN, counted in C order over the given axes."""
     return _position_of("min", node_of(x), axis, out, keepdims)

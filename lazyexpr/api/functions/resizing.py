@@ -1,9 +1,9 @@
-"""Giving a tensor another shape and size in place."""
+"""Giving a tensor another shape, or another size, in place."""
 
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from weakref import ref
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from lazyexpr.api.core.assignment import require_writable
 from lazyexpr.api.core.handle import wrap
 from lazyexpr.api.functions import shapes
-from lazyexpr.api.functions.creation import checked_shape, empty
+from lazyexpr.api.functions.creation import ShapeLike, checked_shape, empty
 from lazyexpr.engine import recording
 from lazyexpr.engine.evaluation import evaluate, lock
 from lazyexpr.expression.layout import dense
@@ -24,14 +24,27 @@ if TYPE_CHECKING:
 _SOLE_REFERENCE = 2  # the holder's, and getrefcount's argument
 
 
-def resize(x: Tensor, *shape: Any) -> None:
+def set_shape(x: Tensor, shape: ShapeLike) -> None:
+    """`x.shape = shape`, which is a reshape that must need no copy."""
+    try:
+        reshaped = shapes.reshape(x, shape, copy=False)
+    except ValueError:
+        shapes.reshape(x, shape)  # raises if the size is what is wrong
+        raise AttributeError("Incompatible shape for in-place modification. Use `.reshape()`") from None
+    evaluate([x._node])
+    if recorder := recording.state.recorder:
+        recorder.saw_value(x._node)  # a replay would not change the shape
+    x._node = reshaped._node
+
+
+def resize(x: Tensor, shape: ShapeLike) -> None:
     """Change the shape and size in place. The elements stay in order, and new ones are zero.
 
     The memory is reused if it is large enough and nothing shares it. Otherwise the tensor moves, and
     its views keep the old memory.
     """
     require_writable(x)
-    extents = checked_shape(shape[0] if len(shape) == 1 else shape)
+    extents = checked_shape(shape)
     with lock:
         evaluate([x._node])
         node, old = x._node, x._node.layout

@@ -12,10 +12,10 @@ from numpy.typing import DTypeLike
 
 from lazyexpr.api.core.assignment import deliver
 from lazyexpr.api.core.handle import CAST, wrap
-from lazyexpr.api.core.maps import mapped
-from lazyexpr.api.core.operands import as_type
+from lazyexpr.api.core.maps import apply
+from lazyexpr.api.core.operands import as_type, tensor_of
 from lazyexpr.api.functions import monoids, shapes
-from lazyexpr.api.functions.creation import constant, tensor_of
+from lazyexpr.api.functions.creation import constant
 from lazyexpr.api.functions.gathers import positions_along
 from lazyexpr.api.functions.reductions import total_dtype, working_dtype
 from lazyexpr.api.functions.shapes import Axes, as_axes
@@ -24,7 +24,6 @@ from lazyexpr.expression.layout import dense, elementwise_result, iteration_orde
 from lazyexpr.expression.node import Node
 from lazyexpr.expression.operations import Gather, Scan
 from lazyexpr.ir.scalars import Monoid
-from lazyexpr.operators import OPERATORS
 
 if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor
@@ -76,10 +75,8 @@ def _running(
     monoid = monoids.builtin(name, working, is_for_scan=True)
     node = scanned(monoid, [as_type(as_type(x, dtype), working)], axis, exclusive, reverse, ordered)
     if exclusive and monoid.is_float_sum:  # its first element is the identity, which here is -0.0
-        is_first = mapped(
-            OPERATORS["equal"], positions_along(node.layout, axis), (x.layout.shape[axis] - 1) * reverse
-        )
-        node = mapped(OPERATORS["where"], is_first, 0, node)
+        is_first = apply("equal", positions_along(node.layout, axis), (x.layout.shape[axis] - 1) * reverse)
+        node = apply("where", is_first, 0, node)
     return as_type(node, dtype)
 
 
@@ -90,6 +87,7 @@ def _result_dtype(name: str, x: Tensor, dtype: DTypeLike | None, out: Any) -> DT
 def _scan_function(name: str, noun: str) -> Callable[..., Tensor]:
     def function(
         x: Any,
+        /,
         axis: Axes | None = None,
         dtype: DTypeLike | None = None,
         out: Any = None,
@@ -135,7 +133,7 @@ def _cumulative(
         extent = layout.shape[axis]
         shape = (*layout.shape[:axis], extent + 1, *layout.shape[axis + 1 :])
         padded = dense(shape, native(layout.dtype), layout.device, iteration_order([layout], layout.ndim))
-        positions = mapped(OPERATORS["minimum"], positions_along(padded, axis), extent - 1)
+        positions = apply("minimum", positions_along(padded, axis), extent - 1)
         node = Node(Gather((axis,)), (node, positions), padded) if extent else constant(0, padded)
     node = _running(name, node, axis, _result_dtype(name, x, dtype, out), bool(include_initial), False, False)
     return deliver(node, out, f"cumulative_{name}", broadcasts=False)
@@ -143,6 +141,7 @@ def _cumulative(
 
 def cumulative_sum(
     x: Any,
+    /,
     *,
     axis: int | None = None,
     dtype: DTypeLike | None = None,
@@ -155,6 +154,7 @@ def cumulative_sum(
 
 def cumulative_prod(
     x: Any,
+    /,
     *,
     axis: int | None = None,
     dtype: DTypeLike | None = None,

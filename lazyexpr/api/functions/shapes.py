@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from lazyexpr.api.core.handle import READ_ONLY, owner, view, wrap
-from lazyexpr.api.core.operands import converted
-from lazyexpr.api.functions.creation import ShapeLike, as_shape, checked_shape, tensor_of
+from lazyexpr.api.core.operands import converted, tensor_of
+from lazyexpr.api.functions.creation import ShapeLike, as_shape, checked_shape
 from lazyexpr.expression import views
 from lazyexpr.expression.layout import broadcast_shapes, copy_order, iteration_order
 
@@ -28,7 +28,7 @@ def as_axes(axis: Axes | None, ndim: int) -> tuple[int, ...]:
     return tuple(range(ndim)) if axis is None else normalize_axis_tuple(axis, ndim)
 
 
-def reshape(x: Any, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> Tensor:
+def reshape(x: Any, /, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> Tensor:
     """The same elements under a new shape, in which one extent may be -1."""
     x = _viewable(x)
     shape = views.resolve_shape(as_shape(shape), x.size)
@@ -46,16 +46,21 @@ def reshape(x: Any, shape: ShapeLike, order: str = "C", *, copy: bool | None = N
     return reshape(wrap(converted(x._node, x.dtype, "C")), shape)
 
 
-def ravel(x: Any, order: str = "C", *, copy: bool = False) -> Tensor:
+def ravel(x: Any, /, order: str = "C") -> Tensor:
     """The elements along one contiguous axis."""
-    x = _viewable(x)
-    if order != "C":
-        layout = x._node.layout
-        x = permute_dims(x, iteration_order([layout], x.ndim) if order == "K" else copy_order(layout, order))
-    return reshape(x, -1, copy=copy or not x.is_contiguous)
+    x = axes_in_order(_viewable(x), order)
+    return reshape(x, -1, copy=not x.is_contiguous)
 
 
-def permute_dims(x: Any, axes: Sequence[int] | None = None) -> Tensor:
+def axes_in_order(x: Tensor, order: str) -> Tensor:
+    """A view whose C order is `order` of `x`."""
+    if order == "C":
+        return x
+    layout = x._node.layout
+    return permute_dims(x, iteration_order([layout], x.ndim) if order == "K" else copy_order(layout, order))
+
+
+def permute_dims(x: Any, /, axes: Sequence[int] | None = None) -> Tensor:
     """The axes in the given order; reversed by default."""
     x = _viewable(x)
     if axes is not None and len(axes) != x.ndim:
@@ -67,14 +72,14 @@ def permute_dims(x: Any, axes: Sequence[int] | None = None) -> Tensor:
 transpose = permute_dims
 
 
-def swapaxes(x: Any, axis1: int, axis2: int) -> Tensor:
+def swapaxes(x: Any, /, axis1: int, axis2: int) -> Tensor:
     """Two axes exchanged."""
     x = _viewable(x)
     first, second = normalize_axis_index(axis1, x.ndim), normalize_axis_index(axis2, x.ndim)
     return permute_dims(x, [{first: second, second: first}.get(axis, axis) for axis in range(x.ndim)])
 
 
-def matrix_transpose(x: Any) -> Tensor:
+def matrix_transpose(x: Any, /) -> Tensor:
     """The last two axes exchanged."""
     x = _viewable(x)
     if x.ndim < 2:
@@ -82,7 +87,7 @@ def matrix_transpose(x: Any) -> Tensor:
     return swapaxes(x, -1, -2)
 
 
-def moveaxis(x: Any, source: Axes, destination: Axes) -> Tensor:
+def moveaxis(x: Any, /, source: Axes, destination: Axes) -> Tensor:
     """Some axes moved to new places, with the others keeping their order."""
     x = _viewable(x)
     sources, destinations = as_axes(source, x.ndim), as_axes(destination, x.ndim)
@@ -93,7 +98,7 @@ def moveaxis(x: Any, source: Axes, destination: Axes) -> Tensor:
     return permute_dims(x, [moved[place] if place in moved else next(others) for place in range(x.ndim)])
 
 
-def flip(x: Any, axis: Axes | None = None) -> Tensor:
+def flip(x: Any, /, axis: Axes | None = None) -> Tensor:
     """The elements in reverse order along the given axes; along all by default."""
     x = _viewable(x)
     axes = as_axes(axis, x.ndim)
@@ -105,7 +110,7 @@ def flip(x: Any, axis: Axes | None = None) -> Tensor:
     )
 
 
-def squeeze(x: Any, axis: Axes | None = None) -> Tensor:
+def squeeze(x: Any, /, axis: Axes | None = None) -> Tensor:
     """Without the given axes of length one; without all of them by default."""
     x = _viewable(x)
     axes = [a for a, extent in enumerate(x.shape) if extent == 1] if axis is None else as_axes(axis, x.ndim)
@@ -114,7 +119,7 @@ def squeeze(x: Any, axis: Axes | None = None) -> Tensor:
     return view(x, views.permuted(x._node.layout, [a for a in range(x.ndim) if a not in axes]))
 
 
-def expand_dims(x: Any, axis: Axes = 0) -> Tensor:
+def expand_dims(x: Any, /, axis: Axes = 0) -> Tensor:
     """With new axes of length one at the given places in the result."""
     x = _viewable(x)
     ndim = x.ndim + len(as_shape(axis))
@@ -122,7 +127,7 @@ def expand_dims(x: Any, axis: Axes = 0) -> Tensor:
     return reshape(x, [1 if a in axes else next(extents) for a in range(ndim)])
 
 
-def broadcast_to(x: Any, shape: ShapeLike) -> Tensor:
+def broadcast_to(x: Any, /, shape: ShapeLike) -> Tensor:
     """A read-only view that repeats `x` to fill `shape`."""
     x = _viewable(x)
     return view(x, views.broadcast(x._node.layout, checked_shape(shape)), access=READ_ONLY)
@@ -133,3 +138,9 @@ def broadcast_arrays(*arrays: Any) -> tuple[Tensor, ...]:
     tensors = [_viewable(x) for x in arrays]
     shape = broadcast_shapes(*(x.shape for x in tensors))
     return tuple(x if x.shape == shape else broadcast_to(x, shape) for x in tensors)
+
+
+def unstack(x: Any, /, *, axis: int = 0) -> tuple[Tensor, ...]:
+    """A view for each position along `axis`."""
+    slices = moveaxis(x, axis, 0)
+    return tuple(slices[place] for place in range(len(slices)))

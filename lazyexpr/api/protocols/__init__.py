@@ -1,1 +1,1 @@
-"""How NumPy, pickle and the Array API standard see a tensor."""
+"""How Python, NumPy, pickle and the Array API standard see a tensor."""

@@ -9,13 +9,14 @@ from __future__ import annotations
 
 import contextvars
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from weakref import ref
 
 import numpy as np
 
 from lazyexpr.api.core.handle import VALUE, WRITABLE, Handle, peek
+from lazyexpr.api.core.numpy_calls import Function
 from lazyexpr.api.core.operands import scalar_layout
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.counters import count_fallback
@@ -25,8 +26,6 @@ from lazyexpr.engine.evaluation import lock
 from lazyexpr.engine.recording import state
 from lazyexpr.expression.node import Node, change_listeners, load, scalar
 from lazyexpr.runtime import memory
-
-Function = Callable[..., Any]
 
 LARGEST = 1 << 16  # elements; NumPy gets through this many sooner than a plan is made
 

@@ -15,18 +15,18 @@ import numpy as np
 
 from lazyexpr.api.core.assignment import store
 from lazyexpr.api.core.handle import VALUE, WRITABLE, wrap
-from lazyexpr.api.core.maps import mapped
+from lazyexpr.api.core.maps import apply
+from lazyexpr.api.core.numpy_calls import Function
 from lazyexpr.api.core.operands import as_type, converted
 from lazyexpr.api.functions import indexing
 from lazyexpr.api.functions.selections import check_mask
-from lazyexpr.api.protocols.ufuncs import OPERATOR_OF
-from lazyexpr.api.shortcuts.direct import NUMBER_TYPES, Deferred, Function
+from lazyexpr.api.protocols.numpy_ufuncs import OPERATOR_OF
+from lazyexpr.api.shortcuts.direct import NUMBER_TYPES, Deferred
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.dtypes import DType, native
 from lazyexpr.engine.evaluation import lock
 from lazyexpr.expression.node import Node, change_listeners
 from lazyexpr.expression.operations import LOAD, SCALAR
-from lazyexpr.operators import OPERATORS
 
 _DEEPEST_COMPARISON = 4  # of two masks that were written out separately
 
@@ -130,7 +130,7 @@ def assigned(tensor: Tensor, mask: Tensor, selection: Tensor) -> bool:
     if not (own_mask._node.inputs and _are_equal(own_mask._node.inputs[0], mask._node)):
         return False
     spread = mask[(..., *[None] * (tensor.ndim - mask.ndim))] if mask.ndim < tensor.ndim else mask
-    merged = mapped(OPERATORS["where"], spread, as_type(whole._node, native(tensor.dtype)), tensor)
+    merged = apply("where", spread, as_type(whole._node, native(tensor.dtype)), tensor)
     # Afterwards the destination has the selection's values, so they need not be kept from the write.
     target, node, handle = tensor._node, whole._node, whole._node.handle
     moves_in = whole.dtype == tensor.dtype and target.op is LOAD and not target.storage.extent.is_exposed

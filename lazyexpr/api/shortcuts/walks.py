@@ -8,6 +8,7 @@ a plan, and each statement a launch. From then on they are slivers, on which Num
 from __future__ import annotations
 
 import sys
+from types import FrameType
 from typing import Any
 from weakref import ref
 
@@ -16,6 +17,7 @@ import numpy as np
 from lazyexpr.api.core.assignment import store
 from lazyexpr.api.core.handle import VALUE, WRITABLE, owner, view
 from lazyexpr.api.functions import indexing
+from lazyexpr.api.protocols.shuffling import refuse_shuffle
 from lazyexpr.api.shortcuts import masking
 from lazyexpr.api.shortcuts.direct import (
     LARGEST,
@@ -44,6 +46,7 @@ _NEW_SLICE = 16
 _TOO_LARGE_TO_STORE = 1 << 30  # bytes of a pending result, for the sake of a few elements
 
 _POSITIONS = frozenset({int, Scalar, *(kind for kind in SCALAR_TYPES if issubclass(kind, np.integer))})
+_ROWS = frozenset({Tensor, Sliver})
 _SPANS = frozenset({int, slice, type(None), type(Ellipsis), np.intp})
 
 # A temporary that is being assigned is held by the statement, the parameter and getrefcount's argument.
@@ -157,6 +160,8 @@ def setitem(tensor: Tensor, key: Any, value: Any) -> None:
     if key is Ellipsis and type(value) is not Sliver:
         store(tensor, value, is_named)
         return
+    if type(value) in _ROWS and type(key) is int:
+        refuse_shuffle(tensor, value, _caller())
     walk = _walk_of(tensor) if tensor._access is WRITABLE else None
     if walk is None:
         indexing.setitem(tensor, key, value, is_named)
@@ -181,6 +186,14 @@ def setitem(tensor: Tensor, key: Any, value: Any) -> None:
         layout, offset = views.sliced(walk.node.layout, items)
         walk.prefers_numpy(layout, offset)
         store(view(tensor, layout, offset), value, is_named)
+
+
+def _caller() -> FrameType | None:
+    """The frame that assigns to a tensor."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_globals is globals():
+        frame = frame.f_back
+    return frame
 
 
 def _become_array(value: Tensor) -> None:
@@ -214,7 +227,7 @@ def _wrote_directly(walk: Walk, items: tuple[Any, ...], value: Any) -> bool:
     return True
 
 
-def _sliver_getitem(sliver: Tensor, key: Any) -> Any:
+def sliver_getitem(sliver: Tensor, key: Any) -> Any:
     if not is_observed():
         array, walk = sliver._value, sliver._walk
         if _is_element(key, array.ndim) and type(element := array[key]) in SCALAR_TYPES:
@@ -226,7 +239,7 @@ def _sliver_getitem(sliver: Tensor, key: Any) -> Any:
     return getitem(sliver, key)
 
 
-def _sliver_setitem(sliver: Tensor, key: Any, value: Any) -> None:
+def sliver_setitem(sliver: Tensor, key: Any, value: Any) -> None:
     walk, number = sliver._walk, value._value if type(value) is Scalar else value
     is_safe = sliver._access is WRITABLE and not (
         is_observed() or (walk and walk.node.storage.extent.watched)
@@ -235,7 +248,3 @@ def _sliver_setitem(sliver: Tensor, key: Any, value: Any) -> None:
         quietly().run(sliver._value.__setitem__, key, number)
     else:
         setitem(sliver, key, value)
-
-
-for _kind, _reads, _writes in ((Tensor, getitem, setitem), (Sliver, _sliver_getitem, _sliver_setitem)):
-    _kind.__getitem__, _kind.__setitem__ = _reads, _writes

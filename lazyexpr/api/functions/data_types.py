@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import sys
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from lazyexpr.api.tensor import Tensor
+from lazyexpr.api.core.handle import Handle
+from lazyexpr.api.core.operands import tensor_of
 from lazyexpr.dtypes import DType, is_bfloat16
 
 
 def _dtype_of(x: Any) -> Any:
-    return x.dtype if isinstance(x, Tensor | np.ndarray) else x
+    if isinstance(x, Handle):
+        return tensor_of(x).dtype
+    return x.dtype if isinstance(x, np.ndarray) else x
 
 
 def result_type(*arrays_and_dtypes: Any) -> DType:
@@ -35,7 +39,8 @@ def iinfo(type: Any, /) -> np.iinfo[Any]:
     return np.iinfo(_dtype_of(type))
 
 
-class FloatLimits(NamedTuple):
+@dataclass(frozen=True)
+class FloatLimits:
     """As Python floats, which unlike NumPy's scalars do not widen the tensors that they meet."""
 
     bits: int
@@ -50,5 +55,5 @@ def finfo(type: Any, /) -> FloatLimits:
     """The limits of a floating-point dtype, or of a complex dtype's parts."""
     dtype = np.dtype(_dtype_of(type))
     limits = (sys.modules["ml_dtypes"] if is_bfloat16(dtype) else np).finfo(dtype)
-    numbers = limits.eps, limits.max, limits.min, limits.smallest_normal
-    return FloatLimits._make((limits.bits, *map(float, numbers), limits.dtype))
+    eps, most, least, tiny = map(float, (limits.eps, limits.max, limits.min, limits.smallest_normal))
+    return FloatLimits(limits.bits, eps, most, least, tiny, limits.dtype)

@@ -10,11 +10,11 @@ from numpy.typing import DTypeLike
 
 from lazyexpr.api.core.assignment import deliver
 from lazyexpr.api.core.handle import Handle
-from lazyexpr.api.core.maps import mapped
+from lazyexpr.api.core.maps import apply, mapped
 from lazyexpr.api.core.numpy_calls import Function, in_numpy, ours_or_numpy
-from lazyexpr.api.core.operands import as_type, node_of, number_node
+from lazyexpr.api.core.operands import as_type, node_of, number_node, tensor_of
 from lazyexpr.api.functions import indexing, products, reductions, scans, shapes
-from lazyexpr.api.functions.creation import asarray, tensor_of
+from lazyexpr.api.functions.creation import asarray
 from lazyexpr.dtypes import native, supported
 from lazyexpr.engine.numbers import WEAK, is_traced
 from lazyexpr.expression.node import Node
@@ -92,7 +92,7 @@ def _call(
             return NotImplemented
         if not np.can_cast(node.layout.dtype, out.dtype, "same_kind"):
             return NotImplemented
-        node = mapped(OPERATORS["where"], mask, as_type(node, native(out.dtype)), asarray(out))
+        node = apply("where", mask, as_type(node, native(out.dtype)), asarray(out))
     return deliver(node, out, ufunc.__name__)
 
 

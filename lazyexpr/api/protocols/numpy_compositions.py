@@ -6,17 +6,16 @@ lacks a parameter, leaves that call to NumPy.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from lazyexpr.api.core.handle import Handle, owner
-from lazyexpr.api.functions import creation, elementwise, joining, reductions, shapes
-from lazyexpr.api.functions.creation import tensor_of
+from lazyexpr.api.core.numpy_calls import Function
+from lazyexpr.api.core.operands import tensor_of
+from lazyexpr.api.functions import creation, elementwise, joining, rearranging, reductions, shapes
 from lazyexpr.engine.numbers import WEAK
-
-Function = Callable[..., Any]
 
 COMPOSITIONS: dict[Function, Function] = {}
 
@@ -161,17 +160,11 @@ def copyto(destination: Any, source: Any, *, where: Any = True) -> Any:
 
 @_composes
 def meshgrid(*vectors: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Any:
-    if indexing not in ("xy", "ij") or not copy:
+    if not copy:
         return NotImplemented
-    axes = list(range(len(vectors)))
-    if indexing == "xy":
-        axes[:2] = reversed(axes[:2])
-    grids: Sequence[Any] = [
-        shapes.reshape(vector, [-1 if a == axis else 1 for a in range(len(axes))])
-        for vector, axis in zip(vectors, axes, strict=True)
-    ]
-    grids = grids if sparse else shapes.broadcast_arrays(*grids)
-    return tuple(shapes.reshape(grid, grid.shape, copy=True) for grid in grids)
+    if sparse:
+        return tuple(map(rearranging.lazy_copy, rearranging.open_grid(vectors, indexing)))
+    return rearranging.meshgrid(*vectors, indexing=indexing)
 
 
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:

@@ -21,7 +21,7 @@ from lazyexpr.api.functions import (
     scans,
     shapes,
 )
-from lazyexpr.api.functions.compositions import COMPOSITIONS
+from lazyexpr.api.protocols.numpy_compositions import COMPOSITIONS
 
 _SAME_NAMES = {
     creation: "astype copy",

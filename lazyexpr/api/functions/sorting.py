@@ -1,0 +1,59 @@
+"""Sorting, searching and sets. Their order or shape depends on the data, so NumPy computes them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lazyexpr.api.core.fallback import by_numpy, several_by_numpy
+from lazyexpr.api.functions.shapes import flip
+
+if TYPE_CHECKING:
+    from lazyexpr.api.tensor import Tensor
+
+
+def sort(x: Any, /, axis: int | None = -1, *, descending: bool = False, stable: bool = True) -> Tensor:
+    """A sorted copy, in which NaN counts as the largest value. An `axis` of None flattens."""
+    if not descending:
+        return by_numpy(np.sort, x, axis, stable=stable)
+    # Reversing before as well as after keeps equal elements in their order.
+    return flip(sort(flip(x, axis), axis, stable=stable), axis)
+
+
+def argsort(x: Any, /, axis: int | None = -1, *, descending: bool = False, stable: bool = True) -> Tensor:
+    """The positions that would sort `x`."""
+    if not descending:
+        return by_numpy(np.argsort, x, axis, stable=stable)
+    from_the_end = flip(argsort(flip(x, axis), axis, stable=stable), axis)
+    return from_the_end.shape[axis or 0] - 1 - from_the_end
+
+
+def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) -> Tensor:
+    """Where each element of `x2` would go in the sorted vector `x1`."""
+    return by_numpy(np.searchsorted, x1, x2, side, sorter)
+
+
+def nonzero(x: Any, /) -> tuple[Tensor, ...]:
+    """The positions of the nonzero elements: a vector for each axis."""
+    return tuple(several_by_numpy(np.nonzero, x))
+
+
+def unique_values(x: Any, /) -> Tensor:
+    """The distinct values, sorted."""
+    return by_numpy(np.unique, x, equal_nan=False)  # the standard allows any order, but scikit-learn does not
+
+
+def unique_counts(x: Any, /) -> Any:
+    """The named tuple `(values, counts)` of the distinct values."""
+    return several_by_numpy(np.unique_counts, x)
+
+
+def unique_inverse(x: Any, /) -> Any:
+    """The named tuple `(values, inverse_indices)`, in which the second picks `x` out of the first."""
+    return several_by_numpy(np.unique_inverse, x)
+
+
+def unique_all(x: Any, /) -> Any:
+    """The named tuple `(values, indices, inverse_indices, counts)` of the distinct values."""
+    return several_by_numpy(np.unique_all, x)
