@@ -186,7 +186,7 @@ FITS = [
 # multiplied by an infinity or a signed zero, they then agree on its sign.
 CONSTANTS = {
     "PI": (mp.pi, 3),
-    "LN_2": (mp.ln2, 2),
+    "LN_2": (mp.ln2, 3),
     "LOG2_E": (1 / mp.ln2, 2),
     "LOG10_2": (mp.log10(2), 2),
     "LOG10_E": (1 / mp.ln10, 2),

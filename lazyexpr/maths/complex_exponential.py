@@ -10,7 +10,8 @@ from decimal import Decimal
 
 from lazyexpr.maths import complex_arithmetic as cx
 from lazyexpr.maths import double_word, exponential, hyperbolic, trigonometric
-from lazyexpr.maths.complex_precision import LN2, Compensated, in_float64, two_sum
+from lazyexpr.maths.coefficients import LN_2
+from lazyexpr.maths.complex_precision import Compensated, in_float64
 from lazyexpr.maths.double_word import DoubleWord
 from lazyexpr.maths.elements import Complex
 from lazyexpr.maths.floating import is_finite, is_infinite, signed_one, signed_zero
@@ -36,8 +37,7 @@ def _split(x: Value) -> tuple[Value, Callable[[Value], Value]]:
 
 
 def _cis(angle: Value) -> Complex:
-    sine, cosine = trigonometric.sincos(angle)
-    return Complex(cosine, sine)
+    return Complex(trigonometric.cos(angle), trigonometric.sin(angle))
 
 
 def _exp(z: Complex, direction: Complex) -> Complex:
@@ -67,7 +67,7 @@ def compensated_exp(exponent: Compensated) -> Complex:
 
 @in_float64
 def exp2(z: Complex) -> Complex:
-    ln2 = Compensated.constant(LN2, z)
+    ln2 = Compensated.constant(LN_2[64], z)
     # The parts are scaled apart, since a complex product would spread a NaN from one to the other.
     error = Compensated.exact(z).times(ln2).error
     return compensated_exp(Compensated(cx.scale(z, ln2.value.real), error))
@@ -89,9 +89,8 @@ def expm1(z: Complex) -> Complex:
 def _hyperbolic_products(x: Value, of_sinh: Value, of_cosh: Value) -> tuple[Value, Value]:
     """sinh(x) * of_sinh and cosh(x) * of_cosh, without overflow on the way."""
     reduced, restore = _split(abs(x))
-    return copysign(hyperbolic.sinh(reduced), x) * restore(of_sinh), hyperbolic.cosh(reduced) * restore(
-        of_cosh
-    )
+    odd, even = copysign(hyperbolic.sinh(reduced), x), hyperbolic.cosh(reduced)
+    return odd * restore(of_sinh), even * restore(of_cosh)
 
 
 @in_float64
@@ -121,15 +120,12 @@ def tanh(z: Complex) -> Complex:
     sech_squared = select(abs(x) < 1, fma(-h, h, 1), 4 * decay / fma(decay, decay + 2, 1))
     ht = double_word.product(h, t)
 
-    def plus(a: DoubleWord, b: Value) -> DoubleWord:
-        return DoubleWord(*two_sum(a.high, b)).plus_small(a.low)
-
     def over_norm(numerator: DoubleWord, sign: Value) -> Value:
         high, low = double_word.quotient(numerator, norm)
         return select(sign.eq(0), sign, copysign(high + low, sign))
 
-    norm = plus(double_word.times(ht, *ht), h.like(1))
-    real = over_norm(plus(double_word.times(ht, t), h), x)
+    norm = double_word.times(ht, *ht).plus(h.like(1))
+    real = over_norm(double_word.times(ht, t).plus(h), x)
     imag = over_norm(double_word.product(t, sech_squared), t)
     limit = Complex(signed_one(x), signed_zero(y))
     return cx.choose(is_infinite(x) & ~is_finite(y), limit, Complex(real, imag))

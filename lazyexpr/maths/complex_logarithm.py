@@ -7,7 +7,8 @@ import math
 
 from lazyexpr.maths import complex_arithmetic as cx
 from lazyexpr.maths import floating, hyperbolic, logarithm, primitives
-from lazyexpr.maths.complex_precision import dot, in_float64, two_sum
+from lazyexpr.maths.complex_precision import dot, in_float64
+from lazyexpr.maths.double_word import exact_sum
 from lazyexpr.maths.elements import Complex
 from lazyexpr.maths.floating import is_infinite, signed_one
 from lazyexpr.maths.inverse_trigonometric import atan2
@@ -68,7 +69,7 @@ def log(z: Complex) -> Complex:
 
 @in_float64
 def log1p(z: Complex) -> Complex:
-    real, lost = two_sum(z.real, z.real.like(1))
+    real, lost = exact_sum(z.real, z.real.like(1))
     return _log(Complex(real, z.imag), lost)
 
 

@@ -11,9 +11,11 @@ from fractions import Fraction
 from lazyexpr.dtypes import F64, I64
 from lazyexpr.maths import casts, floating
 from lazyexpr.maths import complex_arithmetic as cx
+from lazyexpr.maths.coefficients import LN_2
 from lazyexpr.maths.complex_exponential import compensated_exp
 from lazyexpr.maths.complex_logarithm import log
-from lazyexpr.maths.complex_precision import LN2, Compensated, in_float64
+from lazyexpr.maths.complex_precision import Compensated, in_float64
+from lazyexpr.maths.double_word import split
 from lazyexpr.maths.elements import Complex
 from lazyexpr.maths.primitives import patched
 from lazyexpr.ssa import Value, Variable, select
@@ -46,7 +48,7 @@ def _small_exp(z: Complex) -> Compensated:
     with builder.count(one, _DEGREE + 1) as term:
         coefficient.set(coefficient.get() * (_DEGREE + 1 - term))
         total.set(total.get().times(step).plus(Compensated.exact(Complex(coefficient.get(), z.real.like(0)))))
-    total.set(total.get().times(Compensated.constant(Fraction(1, math.factorial(_DEGREE)), z)))
+    total.set(total.get().times(Compensated.constant(split(Fraction(1, math.factorial(_DEGREE))), z)))
     with builder.count(one, _SQUARINGS + 1):
         total.set(total.get().times(total.get()))
     return total.get()
@@ -67,7 +69,7 @@ def _compensated_log(z: Complex) -> Compensated:
     step = cx.add(cx.subtract(ratio.value, cx.constant(1, z)), ratio.error)
     doublings = Complex(casts.small_to_float64(exponent - _exponent(factor)), z.real.like(0))
     value, error = Compensated(guess, step).plus(
-        Compensated.exact(doublings).times(Compensated.constant(LN2, z))
+        Compensated.exact(doublings).times(Compensated.constant(LN_2[64], z))
     )
     return Compensated(cx.choose(cx.is_finite(z), Complex(value.real, guess.imag), log(z)), error)
 

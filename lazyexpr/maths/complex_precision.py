@@ -7,17 +7,15 @@ more than float64 has, a number travels with the rounding error that it has gath
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from fractions import Fraction
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from lazyexpr.dtypes import F64
 from lazyexpr.maths import complex_arithmetic as cx
 from lazyexpr.maths import floating
+from lazyexpr.maths.double_word import DoubleWord, exact_sum, product
 from lazyexpr.maths.elements import Complex
-from lazyexpr.ssa import Value, fma, select
-
-LN2 = Fraction("0.693147180559945309417232121458176568")
+from lazyexpr.ssa import Value, select
 
 
 def in_float64(function: Callable[..., Complex]) -> Callable[..., Complex]:
@@ -37,18 +35,10 @@ def in_float64(function: Callable[..., Complex]) -> Callable[..., Complex]:
     return call
 
 
-def two_sum(a: Value, b: Value) -> tuple[Value, Value]:
-    """The rounded sum and exactly what it lost."""
-    total = a + b
-    b_taken = total - a
-    return total, (a - (total - b_taken)) + (b - b_taken)
-
-
-def dot(a: Value, b: Value, c: Value, d: Value) -> tuple[Value, Value]:
+def dot(a: Value, b: Value, c: Value, d: Value) -> DoubleWord:
     """a * b + c * d as plain arithmetic rounds it, and what that lost."""
-    left, right = a * b, c * d
-    total, lost = two_sum(left, right)
-    return total, lost + (fma(a, b, -left) + fma(c, d, -right))
+    left, right = product(a, b), product(c, d)
+    return exact_sum(left.high, right.high).plus_small(left.low + right.low)
 
 
 class Compensated(NamedTuple):
@@ -65,26 +55,30 @@ class Compensated(NamedTuple):
         return Compensated(z, cx.constant(0, z))
 
     @staticmethod
-    def constant(number: Fraction, like: Complex) -> Compensated:
-        leading = float(number)
-        return Compensated(cx.constant(leading, like), cx.constant(float(number - Fraction(leading)), like))
+    def constant(words: Sequence[float], like: Complex) -> Compensated:
+        """A real number, from the first two of the floats that add up to it."""
+        return Compensated(cx.constant(words[0], like), cx.constant(words[1], like))
+
+    @staticmethod
+    def from_parts(real: DoubleWord, imag: DoubleWord) -> Compensated:
+        return Compensated(Complex(real.high, imag.high), Complex(real.low, imag.low))
 
     def plus(self, other: Compensated) -> Compensated:
-        total, lost = map(Complex._make, zip(*map(two_sum, self.value, other.value), strict=True))
+        total, lost = Compensated.from_parts(*map(exact_sum, self.value, other.value))
         return Compensated(total, cx.add(lost, cx.add(self.error, other.error)))
 
     def times(self, other: Compensated) -> Compensated:
         (a, b), (c, d) = self.value, other.value
-        product, lost = map(Complex._make, zip(dot(a, c, -b, d), dot(a, d, b, c), strict=True))
+        rounded, lost = Compensated.from_parts(dot(a, c, -b, d), dot(a, d, b, c))
         carried = cx.add(cx.multiply(self.value, other.error), cx.multiply(self.error, other.value))
-        return Compensated(product, cx.add(lost, carried))
+        return Compensated(rounded, cx.add(lost, carried))
 
     def normalised(self) -> Compensated:
         """The same sum with `value` as near to it as can be. An error that overflowed is dropped."""
 
-        def fold(value: Value, error: Value) -> tuple[Value, Value]:
-            total, lost = two_sum(value, error)
+        def fold(value: Value, error: Value) -> DoubleWord:
+            total, lost = exact_sum(value, error)
             counts = floating.is_finite(lost) & error.ne(0)
-            return select(counts, total, value), select(counts, lost, 0)
+            return DoubleWord(select(counts, total, value), select(counts, lost, 0))
 
-        return Compensated(*map(Complex._make, zip(*map(fold, *self), strict=True)))
+        return Compensated.from_parts(*map(fold, self.value, self.error))

@@ -1,5 +1,6 @@
 """Numbers held as the unevaluated sum of two floats, for steps that need twice the precision."""
 
+from fractions import Fraction
 from typing import NamedTuple
 
 from lazyexpr.maths.primitives import at_least, layout, sqrt
@@ -10,13 +11,31 @@ class DoubleWord(NamedTuple):
     high: Value
     low: Value
 
+    def plus(self, other: Value) -> "DoubleWord":
+        return exact_sum(self.high, other).plus_small(self.low)
+
     def plus_small(self, small: Value) -> "DoubleWord":
         """Add a number no larger than a few of the high word's last places."""
         return DoubleWord(self.high, self.low + small)
 
+    def scaled(self, power_of_two: Operand) -> "DoubleWord":
+        return DoubleWord(self.high * power_of_two, self.low * power_of_two)
+
+
+def split(number: Fraction) -> tuple[float, float]:
+    """A constant as two float64 words."""
+    high = float(number)
+    return high, float(number - Fraction(high))
+
+
+def exact_sum(a: Value, b: Value) -> DoubleWord:
+    high = a + b
+    b_taken = high - a
+    return DoubleWord(high, (a - (high - b_taken)) + (b - b_taken))
+
 
 def ordered_sum(larger: Operand, smaller: Value) -> DoubleWord:
-    """The exact sum, if `larger` is zero or has at least the exponent of `smaller`."""
+    """The exact sum in half the steps, if `larger` is zero or has at least the exponent of `smaller`."""
     high = larger + smaller
     return DoubleWord(high, (larger - high) + smaller)
 

@@ -7,10 +7,11 @@ correctly, with no test for it. Only results near overflow need a branch.
 
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
 from lazyexpr.maths.coefficients import EXP, EXP2, EXPM1, LN_2
-from lazyexpr.maths.double_word import DoubleWord, ordered_sum
+from lazyexpr.maths.double_word import DoubleWord, exact_sum, ordered_sum, product, split, times
 from lazyexpr.maths.primitives import (
     at_least,
     at_most,
@@ -23,6 +24,9 @@ from lazyexpr.maths.primitives import (
 from lazyexpr.ssa import Value, fma, select
 
 LOG_2 = math.log(2)
+# expm1(r) / r to 106 bits. Past the first thirteen, the terms are too small to need a second word.
+_TAYLOR = [split(Fraction(1, math.factorial(k))) for k in range(1, 23)]
+_TERMS_OF_TWO_WORDS = 13
 
 
 class Steps(NamedTuple):
@@ -45,7 +49,7 @@ def nearest_steps(x: Value, step: float, lift: int = 0) -> Steps:
 
 def remainder(x: Value, steps: Steps) -> DoubleWord:
     """x - n log(2). The high word is exact."""
-    high, low = LN_2[x.bits]
+    high, low, _ = LN_2[x.bits]
     return DoubleWord(fma(steps.number, -high, x), steps.number * -low)
 
 
@@ -135,3 +139,30 @@ def expm1(x: Value) -> Value:
         return [((r.high + beyond) + 1) * low_bits_as_exponent(steps.encoded - 2) * 4]
 
     return copysign(patched([usual], x > bias * LOG_2, near_overflow)[0], x)
+
+
+def _double_word_series(x: Value, steps: Steps) -> DoubleWord:
+    """expm1(x - n log(2)) for a float64, to about 104 bits."""
+    first, second, third = (-piece for piece in LN_2[64])
+    middle = product(steps.number, second)
+    r = exact_sum(fma(steps.number, first, x), middle.high).plus_small(fma(steps.number, third, middle.low))
+    high, low = polynomial(r.high, [word for word, _ in _TAYLOR[_TERMS_OF_TWO_WORDS:]]), x.like(0)
+    for coefficient, its_low_word in reversed(_TAYLOR[:_TERMS_OF_TWO_WORDS]):
+        total = fma(high, r.high, coefficient)
+        lost = fma(high, r.high, coefficient - total)  # the two are close, so their difference is exact
+        high, low = total, fma(low, r.high, lost + its_low_word)
+    series = times(DoubleWord(high, low), r.high)
+    return series.plus_small(fma(r.low, series.high, r.low))
+
+
+def double_word_exp(x: Value) -> DoubleWord:
+    """For a float64 that is far from overflow."""
+    x, steps = _floored(x, LOG_2)
+    return _double_word_series(x, steps).plus(x.like(1)).scaled(2.0 ** -_lift(x)).scaled(steps.power_of_two())
+
+
+def double_word_expm1(x: Value) -> DoubleWord:
+    """For a float64 between -36 and 36, where 2**n - 1 is exact."""
+    steps = nearest_steps(x, LOG_2)
+    scale = steps.power_of_two()
+    return _double_word_series(x, steps).scaled(scale).plus(scale - 1)

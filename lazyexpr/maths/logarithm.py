@@ -7,7 +7,6 @@ import numpy as np
 
 from lazyexpr.maths.coefficients import LN_2, LOG, LOG2_E, LOG10_2, LOG10_E, Table
 from lazyexpr.maths.double_word import DoubleWord
-from lazyexpr.maths.exponential import LOG_2, exp_of_negative
 from lazyexpr.maths.primitives import bits_of, copysign, layout, patched, polynomial
 from lazyexpr.ssa import Value, fma, select
 
@@ -101,6 +100,10 @@ def log1p(x: Value) -> Value:
     return copysign(log_of_double_word(DoubleWord(high, x - (high - 1))), x)
 
 
-def logaddexp(x: Value, y: Value) -> Value:
-    # Equal infinities have no difference, so equal operands are a case of their own.
-    return select(x.eq(y), x + LOG_2, x.max(y) + log1p(exp_of_negative(-abs(x - y))))
+def log1p_of_double_word(x: DoubleWord) -> Value:
+    """For a finite x that is well above -1. Near zero it is its own fraction, and loses no bit to the 1."""
+    whole = x.high + 1
+    e, f = _decompose_normal(whole)
+    f = select(e.eq(0), x.high, f)
+    lost = select(e.eq(0), 0, x.high - (whole - 1))
+    return _natural(e, f, fma(e, LN_2[f.bits][1], (lost + x.low) / whole))

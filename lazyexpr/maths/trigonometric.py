@@ -30,10 +30,6 @@ def cos(x: Value) -> Value:
     return _sine(*by_half_turns(abs(x), offset=-0.5))
 
 
-def sincos(x: Value) -> tuple[Value, Value]:
-    return sin(x), cos(x)
-
-
 def tan(x: Value) -> Value:
     """With c = r cot(r), which is nearly flat, the tangent is r / c or, a quarter turn on, -c / r."""
     high, low, parity = by_quarter_turns(x)
