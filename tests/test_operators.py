@@ -4,17 +4,16 @@ import itertools
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 
 import lazyexpr as lx
 from lazyexpr.dtypes import SUPPORTED
 from lazyexpr.operators import OPERATORS as TABLE
+from tests.real_errors import BINARY, UNARY, by_numpy
+from tests.ulp import assert_within, ulp_error
 
 OPERATORS = {name: entry for name, entry in TABLE.items() if "philox" not in name}  # see test_random.py
-APPROXIMATED = [
-    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "logaddexp", "pow", "cbrt", "hypot"),
-    *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "erf", "sigmoid"),
-    *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
-]
+APPROXIMATED = [*UNARY, *BINARY]
 ROUNDED_EXACTLY = [name for name in OPERATORS if name not in ("cast", *APPROXIMATED)]
 # The complex forms of these have no single right answer; see test_complex.py.
 APPROXIMATED_IF_COMPLEX = {"multiply", "square", "divide", "reciprocal", "abs", "sign", "sqrt"}
@@ -105,15 +104,6 @@ def accepted_calls(names, dtype):
     return calls
 
 
-def within_ulps(got, want, ulps):
-    """Whether each result is the exact one, rounded, or finite and within `ulps` of it."""
-    rounded = want.astype(got.dtype)
-    spacing = np.spacing(np.minimum(abs(rounded), np.finfo(got.dtype).max / 2))
-    return (
-        (got == rounded) | np.isnan(got) & np.isnan(want) | (abs(got - want) <= ulps * spacing.astype(float))
-    )
-
-
 @pytest.mark.parametrize("dtype", SUPPORTED, ids=str)
 def test_exact_operators_match_numpy_to_the_bit(dtype):
     names = [name for name in ROUNDED_EXACTLY if dtype.kind != "c" or name not in APPROXIMATED_IF_COMPLEX]
@@ -124,15 +114,11 @@ def test_exact_operators_match_numpy_to_the_bit(dtype):
 def test_maths_functions_promote_as_numpy_does_and_agree_with_it(dtype):
     calls = accepted_calls(APPROXIMATED, dtype)
     for (name, operands), got in zip(calls, compute(calls), strict=True):
-        reference = OPERATORS[name].reference
-        want = reference(*operands)
+        want = OPERATORS[name].reference(*operands)
         assert got.dtype == want.dtype, name
         if want.dtype.kind == "f":
-            wide = [x.astype(float) for x in operands]
-            close = within_ulps(got, reference(*wide), 4)
-            if name == "logaddexp":  # near zero it cancels, as NumPy's does, and keeps an absolute error
-                close |= (np.maximum(*wide) < 0) & (abs(got - reference(*wide)) <= np.finfo(got.dtype).eps)
-            assert close.all(), (name, [x[~close][:4] for x in (*operands, got, want)])
+            true = by_numpy(name, *(x.astype(float) for x in operands))
+            assert_within(4, ulp_error(got, true), [np.full(got.size, name), *operands])
         else:
             assert_identical(got, want, name, operands)
 
@@ -143,12 +129,23 @@ def test_real_functions_refuse_complex_numbers(dtype):
     assert refused == {"atan2", "cbrt", "erf", "hypot", "logaddexp", "sigmoid"}
 
 
-def test_every_float16_value_through_every_unary_operator():
-    unary = [name for name, operator in OPERATORS.items() if operator.arity == 1 and "bitwise" not in name]
-    check_exactly([(name, [ALL_HALVES]) for name in unary if name in ROUNDED_EXACTLY])
-    calls = [(name, [ALL_HALVES]) for name in unary if name in APPROXIMATED]
+def test_every_float16_through_every_exact_unary_operator():
+    unary = [name for name in ROUNDED_EXACTLY if OPERATORS[name].arity == 1 and "bitwise" not in name]
+    check_exactly([(name, [ALL_HALVES]) for name in unary])
+
+
+@pytest.mark.parametrize("dtype", [np.float16, bfloat16])
+def test_every_16_bit_float_through_every_unary_maths_function(dtype):
+    """They are rounded from float32, so they are wrong only next to a tie."""
+    x = ALL_HALVES.view(dtype)
+    calls = [(name, [x]) for name in (*UNARY, "sqrt", "reciprocal")]
     for (name, _), got in zip(calls, compute(calls), strict=True):
-        assert within_ulps(got, OPERATORS[name].reference(ALL_HALVES.astype(float)), 0.501).all(), name
+        true = by_numpy(name, x)
+        assert got.dtype == dtype, name
+        assert_within(0.5003, ulp_error(got, true), [np.full(x.size, name), x])
+        wide, nearest = got.astype(float), true.astype(dtype).astype(float)
+        assert (np.isinf(wide) == np.isinf(nearest)).all(), name
+        assert (np.isnan(true) | (np.signbit(wide) == np.signbit(true))).all(), name
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
