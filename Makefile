@@ -1,36 +1,58 @@
 # Each target makes the virtual environment that it needs. All it takes is Python 3.11 or later.
 PYTHON ?= python3
-SEEDS ?= 0 5000
+FUZZ ?= --statements 100000
+PYTHONS ?= python3.11 python3.12 python3.13
+PARALLEL = -n auto --maxprocesses 8
+VERSION_TESTS = $(patsubst %,tests/test_%.py,array_api bfloat16 casts)
 
-.PHONY: test demo lint fuzz sweep bench clean
+.PHONY: test demo lint fuzz sweep sample versions oldest reference bench clean
 .DELETE_ON_ERROR:
 
 test: .venv/has-test
-	.venv/bin/python -m pytest -n auto --maxprocesses 8
+	.venv/bin/python -m pytest $(PARALLEL)
 
 demo: .venv/has-engine
 	.venv/bin/python examples/tour.py
 
-# The type checker follows imports into the optional dependencies, which come with the tests.
+# The type checker comes with the tests, as do the optional dependencies that it follows imports into.
 lint: .venv/has-lint .venv/has-test
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 
 fuzz: .venv/has-test
-	.venv/bin/python -m tests.fuzz $(SEEDS)
+	.venv/bin/python -m tests.fuzz $(FUZZ)
 
 sweep: .venv/has-test
 	.venv/bin/python -m scripts.sweep_float32 $(FUNCTIONS)
+
+sample: .venv/has-test
+	.venv/bin/python -m scripts.sample_errors $(FUNCTIONS)
+
+reference: .venv/has-test
+	.venv/bin/python -m scripts.write_reference
+
+# Every dependency at its lower bound, on the tests that lean most on NumPy, LLVM and the extras.
+oldest: .venv-oldest/ready
+	.venv-oldest/bin/python -m pytest $(PARALLEL) $(VERSION_TESTS)
+
+# The whole suite at the lower bounds, and then with the newest dependencies on each Python.
+versions: .venv-oldest/ready
+	.venv-oldest/bin/python -m pytest $(PARALLEL)
+	set -e; for python in $(PYTHONS); do \
+		$$python -m venv --clear .venv-newest; \
+		.venv-newest/bin/python -m pip install --quiet --editable '.[test]'; \
+		.venv-newest/bin/python -m pytest $(PARALLEL); \
+	done
 
 # The engines that the benchmarks race against are large, so they get an environment of their own.
 bench: .venv-bench/ready
 	.venv-bench/bin/python -m benchmarks
 
 clean:
-	rm -rf .venv .venv-bench build dist *.egg-info .mypy_cache .pytest_cache .ruff_cache
+	rm -rf .venv .venv-* build dist *.egg-info .mypy_cache .pytest_cache .ruff_cache
 
-.venv/pyvenv.cfg .venv-bench/pyvenv.cfg:
+.venv/pyvenv.cfg .venv-bench/pyvenv.cfg .venv-oldest/pyvenv.cfg:
 	$(PYTHON) -m venv $(@D)
 
 .venv/has-engine: pyproject.toml | .venv/pyvenv.cfg
@@ -43,4 +65,9 @@ clean:
 
 .venv-bench/ready: pyproject.toml benchmarks/requirements.txt | .venv-bench/pyvenv.cfg
 	.venv-bench/bin/python -m pip install --quiet --editable . --requirement benchmarks/requirements.txt
+	touch $@
+
+.venv-oldest/ready: pyproject.toml | .venv-oldest/pyvenv.cfg
+	.venv-oldest/bin/python scripts/lower_bounds.py > $(@D)/constraints.txt
+	.venv-oldest/bin/python -m pip install --quiet --no-compile --constraint $(@D)/constraints.txt --editable '.[test]'
 	touch $@
