@@ -1,11 +1,13 @@
-"""A differential fuzzer: whole random programs, run beside NumPy.
+"""A differential fuzzer: a Hypothesis state machine writes whole programs and runs them beside NumPy.
 
-A program is a list of Python statements, so a failure shrinks by deleting lines and reads as its own
-report. `python -m tests.fuzz FIRST LAST` tries a range of seeds.
+A program is Python text, so a failure reads as its own report. `python -m tests.fuzz` runs long.
 
     inputs      arrays in awkward layouts, next to pages that must not be touched
-    oracle      NumPy, refusing any program whose result the rules leave open
-    generator   a seed to a program
-    fused       the same program inside `fuse`
-    runner      both sides in step, compared after each statement
+    thresholds  the sizes at which schedules change, and how to bring them down
+    oracle      NumPy, refusing any statement whose result the rules leave open
+    comparison  both sides in step, compared after each statement
+    grammar     the statements, as templates
+    writer      fills the templates in, to suit the variables that exist
+    machine     the rules, and the search
+    long_run    the command line
 """

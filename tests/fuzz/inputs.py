@@ -21,7 +21,7 @@ def guarded_bytes(count, at_end):
 
 
 def small_numbers(seed, shape, dtype, kind="small"):
-    """Whole numbers, so that sums and products come out the same in any order."""
+    """Whole numbers, unless fractions are asked for, so that sums come out the same in any order."""
     rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
     if dtype.kind == "b":
         return rng.random(shape) < (0.5 if kind == "small" else rng.choice([0.002, 0.998]))
@@ -33,6 +33,8 @@ def small_numbers(seed, shape, dtype, kind="small"):
     values = np.asarray(rng.integers(0 if dtype.kind == "u" else -4, 6, shape), float)
     if dtype.kind == "c":
         return values + 1j * rng.integers(-2, 3, shape)
+    if kind == "fractions" and dtype.kind not in "iu":
+        return values * rng.random(shape)
     if kind == "wild" and values.size:
         values.flat[rng.integers(values.size, size=3)] = rng.choice([np.nan, np.inf, -np.inf, 100], 3)
     return values

@@ -1,40 +1,47 @@
-"""The fuzzer's quick run, and proof that it notices faults."""
+"""The machine's quick run, and proof that it reaches everything and notices faults."""
 
-import contextlib
+import inspect
+import os
+import random
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
 import lazyexpr as lx
-from tests.fuzz.__main__ import Worker, shrink
-from tests.fuzz.generator import generate
-from tests.fuzz.oracle import Unspecified
-from tests.fuzz.runner import check
+from lazyexpr.operators import OPERATORS
+from tests.fuzz import grammar, writer
+from tests.fuzz.comparison import Comparison, run
+from tests.fuzz.machine import Programs, Tally, search
 from tests.support import Namespace
 
-
-def count_checked(seeds, xp, **options):
-    """A fused program meets new data in its second call, for which NumPy may be no oracle."""
-    checked = 0
-    for seed in seeds:
-        program = generate(seed, **options)
-        print(f"# seed {seed}", *program, sep="\n")
-        with contextlib.suppress(Unspecified):
-            check(program, xp)
-            checked += 1
-    return checked
+_ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.parametrize("first", range(0, 200, 25))
-def test_random_programs_match_numpy(first):
-    assert count_checked(range(first, first + 25), lx) >= 20
+class Unfollowed(Comparison):
+    """Programs that only the oracle runs, which is quick."""
+
+    def follow(self, statement, expected_error):
+        self.statements += [] if expected_error else [statement]
+
+    def compare_memory(self):
+        pass
 
 
-def test_random_programs_match_numpy_on_a_gpu(gpu):
-    assert count_checked(range(30), gpu, most_elements=gpu.size(40_000, 3000), shares_memory=False) >= 25
+def test_random_programs_match_numpy(xp):
+    programs = xp.size(24, 10)
+    tally = search(lambda: Comparison(xp.device), programs, most_elements=xp.size(140_000, 1500))
+    assert tally.counts["statements"] > 8 * programs
 
 
-def test_a_seed_always_gives_the_same_program():
-    assert generate(7) == generate(7) != generate(8)
+def test_random_programs_match_numpy_in_eager_mode():
+    code = "from tests.fuzz import comparison, machine; machine.search(lambda: comparison.Comparison('cpu'), 25, 2000)"
+    subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | {"LAZYEXPR_EAGER": "1"}, cwd=_ROOT, check=True
+    )
 
 
 @pytest.mark.parametrize(
@@ -49,15 +56,75 @@ def test_a_seed_always_gives_the_same_program():
 def test_each_kind_of_fault_is_noticed(fault, flip):
     faulty = Namespace("cpu")
     faulty.flip = flip
-    program = ["v0 = xp.asarray(array(0, (3, 4), 'int32'))", "v1 = xp.flip(v0)"]
     with pytest.raises(AssertionError, match=f"^{fault}"):
-        check(program, faulty)
+        run("v0 = tensor(0, (3, 4), 'int32'); v1 = xp.flip(v0); look(v1)", xp=faulty)
 
 
-def test_a_failure_shrinks_to_its_cause():
-    class FailsOnScans(Worker):
-        def failure(self, program):
-            return "wrong" if any("cumsum(v0" in line for line in program) else None
+def test_a_failure_is_reported_as_a_short_program_that_repeats_it():
+    class FailsOnScans(Unfollowed):
+        def follow(self, statement, expected_error):
+            super().follow(statement, expected_error)
+            assert "xp.cumsum" not in self.statements[-1]
 
-    program = ["lower('splits')", "v1 = v0 + 1", "v2 = xp.cumsum(v0, 0, reverse=True)", "v3 = -v2"]
-    assert shrink(FailsOnScans(), program, "wrong") == (["v2 = xp.cumsum(v0, 0)"], "wrong")
+    with pytest.raises(AssertionError) as failure:
+        search(lambda: FailsOnScans("cpu"), 50, 100)
+    (script,) = failure.value.__notes__
+    assert re.search(r'run\("""\nv0 = tensor\(0, \(2,\), .*\n.*xp.cumsum\(v0.*\n""", "cpu"\)', script)
+    exec(script, {})
+
+
+_READS_TOO_FAR = """
+from types import SimpleNamespace
+import numpy as np
+from tests.fuzz.comparison import run
+faulty = SimpleNamespace(flip=lambda x: np.lib.stride_tricks.as_strided(x, (5,)).copy())
+run("v0 = array(0, (4,), 'int8'); xp.flip(v0)", xp=faulty)
+"""
+
+
+def test_a_crash_leaves_its_program_behind(tmp_path):
+    child = subprocess.run(
+        [sys.executable, "-X", "faulthandler", "-c", _READS_TOO_FAR],
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+        cwd=_ROOT,
+        capture_output=True,
+        text=True,
+    )
+    (journal,) = tmp_path.glob("*.py")
+    assert -child.returncode in (signal.SIGSEGV, signal.SIGBUS)
+    assert (
+        "v0 = array(0, (4,), 'int8')\nxp.flip(v0)" in journal.read_text()
+        and f'"{journal}", line 5' in child.stderr
+    )
+
+
+# Functions whose results are not arrays computed from arrays.
+_NOT_ARRAY_FUNCTIONS = {"explain", "graph", "stats", "synchronize", "load", "save", "release_memory"}
+_NOT_ARRAY_FUNCTIONS |= {"get_num_threads", "set_num_threads", "can_cast", "finfo", "iinfo", "isdtype"}
+_NOT_ARRAY_FUNCTIONS |= {"result_type"}
+_NOT_ARRAY_FUNCTIONS |= {"grad", "stop_gradient", "value_and_grad", "vjp"}
+# What a program says to reach an operator that has no function of its name.
+_SPELLINGS = {
+    "cast": r"xp\.astype\(",
+    "philox": r"drawn\(\d+, 'uniform'",
+    "philox_below": r"drawn\(\d+, 'integers'",
+    "philox_normal32": r"drawn\(\d+, 'normal'.*float32",
+    "philox_normal64": r"drawn\(\d+, 'normal'.*float64",
+}
+
+
+def test_the_machine_reaches_every_operator_function_and_dtype():
+    functions = {name for name in lx.__all__ if inspect.isfunction(getattr(lx, name))} - _NOT_ARRAY_FUNCTIONS
+    missing = {_SPELLINGS.get(name, rf"xp\.{name}\b") for name in functions | OPERATORS.keys()}
+    missing |= {rf"tensor\(.*'{dtype}'" for dtype in writer.DTYPES}
+    generator = random.Random(0)  # which spreads its choices more evenly than Hypothesis does
+    for _ in range(1000):
+        machine = Programs(Unfollowed("cpu"), 100, Tally())
+        machine.begin(generator.randbytes(64))
+        for name in generator.choices([*grammar.FAMILIES, *["operators"] * 8, "fuse"], k=16):
+            getattr(machine, name)(generator.randbytes(64))
+        machine.teardown()
+        program = str(machine.comparison)
+        if not (missing := {pattern for pattern in missing if not re.search(pattern, program)}):
+            break
+    assert not missing, "add templates for these to grammar.py"
