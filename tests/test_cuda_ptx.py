@@ -95,7 +95,9 @@ def test_a_row_that_fits_a_warp_needs_only_shuffles():
 
 
 def test_column_sums_read_along_rows():
-    assert "ld.global.v4.b32" in ptx(unfilled(4096, 4096).sum(0))[0]
+    first = lx.explain(unfilled(4096, 4096).sum(0), device="cuda").kernels[0]
+    assert first.schedule.startswith("rows of 4096 over 32 threads") and "gathered" not in first.schedule
+    assert "ld.global.v4.b32" in ptx(unfilled(4096, 4096, dtype="int8").sum(0))[0]
 
 
 def test_a_transposed_operand_is_read_wide_into_shared_memory():

@@ -4,9 +4,19 @@ import numpy as np
 import pytest
 
 import lazyexpr as lx
+from lazyexpr.runtime.executable import executable
 from tests.support import host
 
 LONG = 40_003  # enough for a row to be split
+
+
+@pytest.fixture
+def many_lanes(monkeypatch):
+    """Small arrays get the several runs of lanes for each thread that only large ones otherwise do."""
+    monkeypatch.setattr("lazyexpr.plan.cuda_lanes.BUSY_THREADS", 256)
+    executable.cache_clear()
+    yield
+    executable.cache_clear()
 
 
 def integers(*shape, dtype=np.float32):
@@ -89,6 +99,48 @@ def test_an_operator_that_does_not_commute_keeps_its_order(gpu, shape, axis):
         rows[k] = np.where(rows[k] != 0, rows[k], rows[k - 1])
     same(lx.scan(latest, gpu.asarray(a), 0, axis), np.moveaxis(rows, 0, axis))
     same(lx.reduce(latest, gpu.asarray(a), 0, axis), rows[-1])
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((LONG,), 0), ((9, 1028), 1), ((31, 501), 1), ((1101, 70), 0)])
+@pytest.mark.parametrize("dtype", ["int32", "float64"])
+def test_several_runs_of_lanes_keep_their_order(gpu, many_lanes, shape, axis, dtype):
+    a = integers(*shape, dtype=dtype)
+    x, signs = gpu.asarray(a), np.where(a > 0, 1, -1).astype(dtype)
+    same(lx.cumsum(x, axis, dtype, exclusive=True), np.cumsum(a, axis, dtype) - a)
+    same(x.argmax(axis), a.argmax(axis))
+    same(x[::-1] * gpu.arange(shape[-1]), a[::-1] * np.arange(shape[-1]))
+
+    def compose(first, second):
+        return first[0] * second[0], first[1] * second[0] + second[1]
+
+    products = np.cumprod(signs, axis, dtype)
+    expected = np.cumsum(a * products, axis, dtype) * products
+    same(lx.scan(compose, (gpu.asarray(signs), x), (1, 0), axis)[1], expected)
+    same(lx.reduce(compose, (gpu.asarray(signs), x), (1, 0), axis)[1], expected.take(-1, axis))
+
+
+@pytest.mark.parametrize("gap", [1, 4, 128, 512, 4096])  # lanes, threads, runs, warps and tiles
+def test_several_runs_of_lanes_invent_no_overflow(gpu, many_lanes, gap):
+    a = np.ones(5 * 4096, np.float32)
+    a[: 5 * gap : gap] = 1e30, 1, 1e-21, 1e-21, 1e30
+    np.testing.assert_allclose(host(lx.cumprod(gpu.asarray(a))), np.cumprod(a), rtol=1e-6)
+
+
+@pytest.mark.parametrize("length", [3, 768, 1000, 1024, 1025])
+def test_a_row_that_fits_in_registers_is_read_once(gpu, length):
+    a = integers(5, length)
+    x = gpu.asarray(a)
+    centred = (x - x.max(1, keepdims=True)) * x.sum(1, keepdims=True)
+    (kernel,) = lx.explain(centred).kernels
+    assert kernel.ir.count("= arg0[") == 1 and "in one" in kernel.ir
+    same(centred, (a - a.max(1, keepdims=True)) * a.sum(1, keepdims=True))
+
+
+def test_tiles_look_back_through_several_levels(gpu):
+    a = integers(600, 32)
+    totals = lx.cumsum(gpu.asarray(a), 0)
+    assert "split sweep of 600 over 8 threads; 75 tasks" in schedule(totals)  # more than 8 * 8
+    same(totals, np.cumsum(a, 0))
 
 
 def test_a_long_scan_is_one_pass(gpu):

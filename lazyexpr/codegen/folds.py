@@ -1,8 +1,7 @@
 """The state that a fold or a scan carries round its loop.
 
 Both work on any monoid over a tuple. When the loop's own axis is the one with lanes, they also have
-to combine across the lanes; otherwise each lane is a row of its own. When a team of threads shares the
-loop, they combine across the team as well.
+to combine across the lanes; otherwise each lane is a row of its own.
 """
 
 import functools
@@ -15,14 +14,12 @@ import numpy as np
 
 from lazyexpr.codegen import storage
 from lazyexpr.codegen.target import Item as Item
-from lazyexpr.codegen.target import Target, Team
+from lazyexpr.codegen.target import Target
 from lazyexpr.dtypes import BOOL, I32, DType
 from lazyexpr.ir import kernel as ir
 from lazyexpr.maths.elements import from_parts, parts
 from lazyexpr.operators import apply
 from lazyexpr.ssa import Builder, Value, Variable, select
-
-_UNROLLED_LANES = 8  # a GPU cannot index its registers, and has no more lanes than this in a scan
 
 
 def each(function: Callable[..., Value], *items: Item) -> Item:
@@ -32,6 +29,26 @@ def each(function: Callable[..., Value], *items: Item) -> Item:
 
 def registers(item: Item) -> Iterator[Value]:
     return (part for element in item for part in parts(element))
+
+
+def shuffled(item: Item, order: Sequence[int]) -> Item:
+    return each(lambda value: value.shuffle(order), item)
+
+
+def joined(values: Sequence[Value]) -> Value:
+    """A vector of these single values."""
+    vector = values[0].spread(len(values))
+    for lane, value in enumerate(values[1:], 1):
+        vector = vector.with_lane(lane, value)
+    return vector
+
+
+def split_lanes(item: Item) -> list[Item]:
+    return [shuffled(item, [lane]) for lane in range(next(registers(item)).lanes)]
+
+
+def join_lanes(items: Sequence[Item]) -> Item:
+    return each(lambda *values: joined(values), *items)
 
 
 def identity(builder: Builder, monoid: ir.Monoid, lanes: int) -> Item:
@@ -114,23 +131,17 @@ class Accumulator:
     """A fold. A long float sum is taken in short blocks, which are then added up without error."""
 
     def __init__(
-        self,
-        builder: Builder,
-        monoid: ir.Monoid,
-        width: int,
-        across_lanes: bool,
-        long: bool,
-        team: Team | None = None,
+        self, builder: Builder, monoid: ir.Monoid, width: int, across_lanes: bool, long: bool
     ) -> None:
         self.monoid = monoid
-        self.across_lanes = across_lanes
+        self.across_lanes = self.needs_mask = across_lanes
         self.in_blocks = long and monoid.is_float_sum
         self._identity = identity(builder, monoid, width)
         self._width = width
-        self.team = team
-        self._in_order = (across_lanes or team is not None) and not monoid.commutes
-        is_narrow = self._in_order and across_lanes
-        self._running = Cell(monoid.dtypes, identity(builder, monoid, 1) if is_narrow else self._identity)
+        self._in_order = across_lanes and not monoid.commutes
+        self._running = Cell(
+            monoid.dtypes, identity(builder, monoid, 1) if self._in_order else self._identity
+        )
         self._sums = [Cell(monoid.dtypes, self._identity) for _ in ("total", "error") if self.in_blocks]
         self.cells = self._sums or [self._running]  # all that lasts from one block to the next
 
@@ -166,8 +177,8 @@ class Accumulator:
             # Halves are the cheaper shuffle, but only neighbours keep the order.
             picks = (range(width // 2), range(width // 2, width))
             picks = picks if self.monoid.commutes else (range(0, width, 2), range(1, width, 2))
-            item = combine(self.monoid, *(_shuffled(item, pick) for pick in picks))
-        return self.team.reduce(item, functools.partial(combine, self.monoid)) if self.team else item
+            item = combine(self.monoid, *(shuffled(item, pick) for pick in picks))
+        return item
 
 
 def _rounding_error(a: Value, b: Value, total: Value) -> Value:
@@ -176,25 +187,20 @@ def _rounding_error(a: Value, b: Value, total: Value) -> Value:
     return (a - (total - from_b)) + (b - from_b)
 
 
-def _shuffled(item: Item, order: Sequence[int]) -> Item:
-    return each(lambda value: value.shuffle(order), item)
-
-
 class Scanner:
     """A scan, whose running value is the same in every lane when it runs across them."""
 
-    def __init__(self, scan: ir.Scan, start: Item, across_lanes: bool, team: Team | None = None) -> None:
+    def __init__(self, scan: ir.Scan, start: Item, width: int, across_lanes: bool) -> None:
         self.scan = scan
-        self.team = team
         self.monoid = scan.monoid
-        self.across_lanes = across_lanes
-        self.running = Cell(scan.monoid.dtypes, start)
+        self.across_lanes = self.needs_mask = across_lanes
+        self.running = Cell(scan.monoid.dtypes, each(lambda value: value.spread(width), start))
         self.cells = [self.running]
         self._builder = next(registers(start)).builder
 
     def advance(self, item: Item, mask: Value | None) -> Item:
         before, width = self.running.get(), self.running.width
-        if not self.across_lanes and not self.team:
+        if not self.across_lanes:
             after = combine(self.monoid, before, item)
             self.running.set(after)
             return before if self.scan.exclusive else after
@@ -202,89 +208,44 @@ class Scanner:
         item = each(lambda value: value.spread(width), item)
         if mask is not None:
             item = choose(mask, item, identity(self._builder, self.monoid, width))
-        # `start` is the fold of all that precedes this thread's first lane.
-        start, result = Cell(self.monoid.dtypes, before), Cell(self.monoid.dtypes, item)
+        result = Cell(self.monoid.dtypes, item)
         if self.scan.ordered:
-            self._in_order(before, item, start, result)
+            self._in_order(before, item, result)
         else:
-            partials = self._regrouped(before, item, start, result)
+            partials = self._prefixes(item)
+            own = partials[-1] if partials else item
+            result.set(combine(self.monoid, before, own))
+            # Equal to the result's last lane, but this way no shuffle is on the loop's critical path.
+            self.running.set(combine(self.monoid, before, shuffled(own, [width - 1] * width)))
             if self.monoid.hazard is not ir.Hazard.NONE:
-                doubt = doubtful(self.monoid, before, partials, result.get())
-                if self.team:
-                    doubt |= doubtful(self.monoid, before, [], self.running.get())
-                    doubt = self.team.any((doubt if mask is None else doubt & mask).any())
-                with self._builder.when(doubt.any(), rare=True):
-                    self._in_order(before, item, start, result)
+                with self._builder.when(
+                    doubtful(self.monoid, before, partials, result.get()).any(), rare=True
+                ):
+                    self._in_order(before, item, result)
         if not self.scan.exclusive:
             return result.get()
-        order = [0, *range(width, 2 * width - 1)] if self.across_lanes else range(width)
-        return each(lambda first, rest: first.shuffle(order, rest), start.get(), result.get())
-
-    def _regrouped(self, before: Item, item: Item, start: Cell, result: Cell) -> list[Item]:
-        """Scan one group in logarithmic depth, and return the partial results met on the way."""
-        width = self.running.width
-        partials = self._prefixes(item) if self.across_lanes else []
-        own = total = partials[-1] if partials else item
-        if self.across_lanes:
-            total = _shuffled(own, [width - 1] * (1 if self.team else width))
-
-        def noted(left: Item, right: Item) -> Item:
-            partials.append(combine(self.monoid, left, right))
-            return partials[-1]
-
-        if self.team:
-            nothing = identity(self._builder, self.monoid, next(registers(total)).lanes)
-            earlier, total = self.team.scan(total, noted, nothing)
-            start.set(noted(before, earlier))
-        result.set(combine(self.monoid, start.get(), own))
-        # Equal to the result's last lane, but this way no shuffle is on the loop's critical path.
-        self.running.set(combine(self.monoid, before, total))
-        return partials
+        order = [0, *range(width, 2 * width - 1)]
+        return each(lambda first, rest: first.shuffle(order, rest), before, result.get())
 
     def _prefixes(self, item: Item) -> list[Item]:
         """Sklansky's scan, step by step: each upper half of a block takes in the end of its lower half."""
         steps, lanes = [], range(self.running.width)
         for span in (1 << level for level in range(self.running.width.bit_length() - 1)):
-            lower_end = _shuffled(item, [lane // (2 * span) * 2 * span + span - 1 for lane in lanes])
+            lower_end = shuffled(item, [lane // (2 * span) * 2 * span + span - 1 for lane in lanes])
             is_upper = self._builder.vector([bool(lane & span) for lane in lanes], BOOL)
             item = choose(is_upper, combine(self.monoid, lower_end, item), item)
             steps.append(item)
         return steps
 
-    def _in_order(self, before: Item, item: Item, start: Cell, result: Cell) -> None:
-        before = _shuffled(before, [0]) if self.across_lanes else before
-        if not self.team:
-            self.running.set(self._lane_by_lane(before, item, result))
-            return
-        running, attempt = Cell(self.monoid.dtypes, before), Cell(self.monoid.dtypes, item)
-        with self._builder.count(self.team.turn.like(0), self.team.size) as turn:
-            after = self._lane_by_lane(running.get(), item, attempt)
-            with self._builder.when(turn.eq(self.team.turn)):
-                start.set(running.get())
-                result.set(attempt.get())
-            running.set(self.team.pick(after, turn))
-        self.running.set(running.get())
-
-    def _lane_by_lane(self, before: Item, item: Item, result: Cell) -> Item:
-        if not self.across_lanes:
-            result.set(combine(self.monoid, before, item))
-            return result.get()
-        running = Cell(self.monoid.dtypes, before)
-
-        def step(lane: Value | int) -> None:
+    def _in_order(self, before: Item, item: Item, result: Cell) -> None:
+        running = Cell(self.monoid.dtypes, shuffled(before, [0]))
+        with self._builder.count(self._builder.constant(0, I32), result.width) as lane:
             running.set(combine(self.monoid, running.get(), each(lambda value: value.lane(lane), item)))
             result.set(each(lambda vector, value: vector.with_lane(lane, value), result.get(), running.get()))
-
-        if result.width <= _UNROLLED_LANES:
-            for number in range(result.width):
-                step(number)
-        else:
-            with self._builder.count(self._builder.constant(0, I32), result.width) as lane:
-                step(lane)
-        return running.get()
+        self.running.set(running.get())
 
     def last(self) -> Item:
-        return _shuffled(self.running.get(), [0]) if self.across_lanes else self.running.get()
+        return shuffled(self.running.get(), [0]) if self.across_lanes else self.running.get()
 
 
 class Records(NamedTuple):
@@ -302,41 +263,3 @@ class Handoff(Protocol):
 
     def settle(self, total: Item) -> None:
         """`total` is the last value of the tile's scan."""
-
-
-class Chain:
-    """A handoff from each tile to the next.
-
-    A tile hands on its total before it scans, so that the next one need not wait. If regrouping may
-    have spoilt that total, it hands on the scan's own last value afterwards instead.
-    """
-
-    def __init__(self, target: Target, monoid: ir.Monoid, records: Records, width: int) -> None:
-        self._target = target
-        self._monoid = monoid
-        self._record, self._spacing, self._tile_number = records
-        self._cell = Cell(monoid.dtypes, identity(target.builder, monoid, width))
-        self._is_owed = Variable(target.builder.constant(True, BOOL))
-
-    def exchange(self, totals: Item, floor: Item, mask: Value | None) -> Item:
-        with self._target.builder.when(self._tile_number > 0):
-            previous = self._record.offset(-self._spacing)
-            self._target.wait_for(previous)
-            self._cell.restore(self._target, previous.offset(ir.FLAG_BYTES))
-        before = self._cell.get()
-        after = combine(self._monoid, before, totals)
-        if self._monoid.hazard is ir.Hazard.NONE:
-            self.settle(after)
-        else:
-            lows = [floor, combine(self._monoid, before, floor)] if floor else []
-            doubt = doubtful(self._monoid, before, lows, after)
-            with self._target.builder.when(~(doubt if mask is None else doubt & mask).any()):
-                self.settle(after)
-        return before
-
-    def settle(self, total: Item) -> None:
-        with self._target.builder.when(self._is_owed.get()):
-            self._cell.set(total)
-            self._cell.save(self._target, self._record.offset(ir.FLAG_BYTES))
-            self._target.raise_flag(self._record)
-            self._is_owed.set(False)

@@ -4,10 +4,11 @@ A value has one lane until it meets the loop with lanes, so what is the same for
 computed once with no analysis.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
 from lazyexpr.codegen import folds, storage
-from lazyexpr.codegen.folds import Accumulator, Chain, Handoff, Records, Scanner
+from lazyexpr.codegen.folds import Accumulator, Handoff, Records, Scanner
 from lazyexpr.codegen.storage import ONE_LANE
 from lazyexpr.codegen.target import Item, Lanes, Place, Span, Target
 from lazyexpr.dtypes import I32, I64, DType, native
@@ -21,7 +22,7 @@ _SUM_BLOCK = 32  # steps of a plain running sum between exact additions
 States = dict[ir.Fold | ir.Scan, Accumulator | Scanner]
 
 
-class Lowering:
+class Lowering(ABC):
     def __init__(self, target: Target) -> None:
         self.target = target
         self.kernel = target.kernel
@@ -74,7 +75,7 @@ class Lowering:
                 self._define(name, dtype, storage.read(self.target, place, dtype, ONE_LANE))
             case ir.Position(name, linear):
                 first, step = self.linear(linear, dtype=I64), self._lane_step(linear, I64)
-                steps = self.builder.vector(range(self.lanes.width), I64)
+                steps = self.builder.vector(self.lanes.offsets, I64)
                 self._define(name, I64, first if step is None else first + steps * step)
             case ir.TileNumber(name, axis):
                 self._define(name, I64, self.spans[axis].tile_number.to(I64))
@@ -143,6 +144,7 @@ class Lowering:
             self.in_steps(axis, block, (block + step * _SUM_BLOCK).min(stop), body, None, step)
             end_block()
 
+    @abstractmethod
     def in_lanes(
         self,
         axis: int,
@@ -151,34 +153,24 @@ class Lowering:
         body: Callable[[], None],
         end_block: Callable[[], None] | None = None,
     ) -> None:
-        """Whole groups of lanes, then one masked group. The grouping never depends on an address."""
-        width = self.kernel.lanes
-        left_over = (stop - start) & (width - 1)
-        self.lanes = Lanes(axis, width)
-        self.serially(axis, start, stop - left_over, body, end_block, width)
-        with self.builder.when(left_over.ne(0)):
-            self.positions[axis], self.lanes = stop - left_over, Lanes(axis, width, left_over)
-            body()
-            if end_block:
-                end_block()
-        self.lanes = ONE_LANE
+        """Run `body` on each group of lanes. The grouping never depends on an address."""
 
     def open_states(self, loop: ir.Loop, width: int, across_lanes: bool) -> States:
         states: States = {}
-        team = self.target.team(loop.axis)
         for statement in loop.body:
             if isinstance(statement, ir.Fold):
-                long = not self.kernel.axes[loop.axis].short
-                states[statement] = Accumulator(
-                    self.builder, statement.monoid, width, across_lanes, long, team
-                )
+                states[statement] = self.accumulator(statement, loop.axis, width, across_lanes)
             elif isinstance(statement, ir.Scan):
-                start = self._item(statement.carry) or folds.identity(self.builder, statement.monoid, width)
-                states[statement] = Scanner(
-                    statement, folds.each(lambda v: v.spread(width), start), across_lanes, team
-                )
+                start = self._item(statement.carry) or folds.identity(self.builder, statement.monoid, 1)
+                states[statement] = self.scanner(statement, start, loop.axis, width, across_lanes)
         self._states |= states
         return states
+
+    def accumulator(self, fold: ir.Fold, axis: int, width: int, across_lanes: bool) -> Accumulator:
+        return Accumulator(self.builder, fold.monoid, width, across_lanes, not self.kernel.axes[axis].short)
+
+    def scanner(self, scan: ir.Scan, start: Item, axis: int, width: int, across_lanes: bool) -> Scanner:
+        return Scanner(scan, start, width, across_lanes)
 
     def close_states(self, states: States) -> None:
         for statement, state in states.items():
@@ -189,7 +181,7 @@ class Lowering:
 
     def _advance(self, statement: ir.Fold | ir.Scan) -> None:
         state = self._states[statement]
-        item, mask = self._item(statement.operands), self.mask if state.across_lanes or state.team else None
+        item, mask = self._item(statement.operands), self.mask if state.needs_mask else None
         if isinstance(state, Accumulator):
             state.add(item, mask)
         else:
@@ -197,8 +189,7 @@ class Lowering:
 
     def _carry(self, carry: ir.Carry) -> None:
         carries = [s for s in ir.walk(self.kernel.body) if isinstance(s, ir.Carry)]
-        axes, grid, lanes = self.kernel.axes, self.kernel.grid, self.kernel.lanes
-        sizes = [ir.carry_record_bytes(c.monoid, lanes, ir.row_threads(axes, grid, c)) for c in carries]
+        sizes = [other.record_bytes for other in carries]
         start = ir.CONTROL_HEADER + sum(sizes[: carries.index(carry)])
         records = Records(
             own=self._control.offset(self._task.to(I64) * sum(sizes) + start),
@@ -210,8 +201,8 @@ class Lowering:
             carry, handoff.exchange(self._item(carry.totals), self._item(carry.floor), self.mask)
         )
 
-    def handoff(self, carry: ir.Carry, records: Records) -> Handoff:
-        return Chain(self.target, carry.monoid, records, self.lanes.width)
+    @abstractmethod
+    def handoff(self, carry: ir.Carry, records: Records) -> Handoff: ...
 
     def apply(self, step: ir.Apply, operands: Item) -> Element:
         return apply(step.operator, operands, [self.dtypes[name] for name in step.operands], step.dtype)

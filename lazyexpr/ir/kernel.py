@@ -17,7 +17,6 @@ Nothing here depends on an address, a size or a scalar's value. Those are argume
 from __future__ import annotations
 
 import enum
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -27,6 +26,8 @@ from lazyexpr.ir.scalars import Constant as Constant
 from lazyexpr.ir.scalars import Failure as Failure
 from lazyexpr.ir.scalars import Hazard as Hazard
 from lazyexpr.ir.scalars import Monoid as Monoid
+
+WARP = 32  # threads
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,13 @@ class Carry:
     monoid: Monoid
     totals: tuple[int, ...]
     axis: int
-    floor: tuple[int, ...] = ()
+    floor: tuple[int, ...]
+    rows: int  # that a worker has in hand at once
+
+    @property
+    def record_bytes(self) -> int:
+        """Whole cache lines, with room for two messages for each row."""
+        return -(-2 * self.rows * message_bytes(self.monoid) // 64) * 64
 
 
 @dataclass(frozen=True)
@@ -205,11 +212,25 @@ class Threads:
         """The bits of a thread's number that tell these threads apart."""
         return (self.count - 1) * self.stride
 
+    @property
+    def squad(self) -> int:
+        """How many of them lie within one warp."""
+        return max(min(self.count, WARP // self.stride), 1)
+
 
 @dataclass(frozen=True)
 class Block:
     threads: int
     scratch_bytes: int
+    run: int  # lanes that are side by side; the runs of a squad's threads alternate
+
+
+class Steps(enum.Enum):
+    """How many steps a task takes along an axis. What is kept along a single step stays in registers."""
+
+    ANY = "any"
+    ONE = "one"
+    ONE_FULL = "one full"  # in which every lane of every thread has a position
 
 
 @dataclass(frozen=True)
@@ -217,7 +238,8 @@ class Axis:
     extent: Size
     tile: Size | None
     short: bool  # so few steps that a plain running sum is accurate
-    threads: Threads = Threads()
+    threads: Threads
+    steps: Steps
 
 
 @dataclass(frozen=True)
@@ -233,24 +255,15 @@ class Kernel:
 
 
 # Control memory begins with the number of a failure, plus one, and a count of the tasks begun. Each
-# task then has a record for each carry, which holds messages: a flag followed by the monoid's values.
+# task then has a record for each carry, which holds its messages to the later tiles.
 CONTROL_HEADER = 64
 TASKS_BEGUN = 8
-FLAG_BYTES = 16
 
 
-def message_bytes(monoid: Monoid, lanes: int) -> int:
-    dtypes = monoid.dtypes * (2 if monoid.hazard is Hazard.RANGE else 1)  # with a floor
-    return FLAG_BYTES + -(-sum(max(dtype.itemsize, 4) * lanes for dtype in dtypes) // 16) * 16
-
-
-def carry_record_bytes(monoid: Monoid, lanes: int, row_threads: int) -> int:
-    """Whole cache lines, with room for two messages from each thread that has rows of its own."""
-    return -(-2 * row_threads * message_bytes(monoid, lanes) // 64) * 64
-
-
-def row_threads(axes: Sequence[Axis], grid: Sequence[int], carry: Carry) -> int:
-    return math.prod(axes[axis].threads.count for axis in grid if axis != carry.axis)
+def message_bytes(monoid: Monoid) -> int:
+    """For one row: its total and perhaps a floor, with as many bytes again for flags."""
+    count = 2 if monoid.hazard is Hazard.RANGE else 1
+    return 2 * count * sum(max(dtype.itemsize, 4) for dtype in monoid.dtypes)
 
 
 def walk(body: Sequence[Statement]) -> Iterator[Statement]:

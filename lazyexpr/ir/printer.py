@@ -26,7 +26,9 @@ def _statement(kernel: ir.Kernel, statement: ir.Statement) -> str:
             lanes = "" if mode is ir.Mode.SERIAL else f", {mode.value} of {kernel.lanes}"
             count = kernel.axes[axis].threads.count
             threads = f", over {count} threads" * (count > 1)
-            return f"for i{axis} < {_number(extent)}{tiles}{lanes}{threads}:"
+            steps = kernel.axes[axis].steps
+            once = f", in {steps.value} step" * (steps is not ir.Steps.ANY)
+            return f"for i{axis} < {_number(extent)}{tiles}{lanes}{threads}{once}:"
         case ir.Constant(name, dtype, value):
             return f"%{name}: {dtype} = {np.frombuffer(value, dtype)[0]}"
         case ir.Scalar(name, dtype, argument):

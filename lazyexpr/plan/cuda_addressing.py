@@ -4,11 +4,11 @@ Neither fact changes how operations are grouped, so neither can change a result.
 """
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from lazyexpr.ir import kernel as ir
-from lazyexpr.plan.cuda_schedule import WIDEST_ACCESS
+from lazyexpr.plan.cuda_lanes import WIDEST_ACCESS
 from lazyexpr.plan.steps import Launch
 
 _NARROW_LIMIT = 2**31 - 2**20  # a loop's last step may pass its end
@@ -35,8 +35,8 @@ class Addressing:
         ]
         self.fits_32_bits = max(largest) < _NARROW_LIMIT
 
-    def aligned(self, pointers: Sequence[int]) -> tuple[bool, ...]:
-        """For each run, whether it is aligned when the kernel has these arguments."""
+    def aligned(self, pointers: Mapping[int, int]) -> tuple[bool, ...]:
+        """For each run, whether it is aligned when the kernel has these arguments, by number."""
         return tuple([not (pointers[access.argument] + start) % size for access, start, size in self.runs])
 
     def _value(self, number: int | ir.Size) -> int:
@@ -50,10 +50,17 @@ class Addressing:
     def _run(self, access: ir.Access, lane_axis: int | None) -> Run | None:
         steps = {axis: self._value(step) for axis, step in access.offset.steps}
         step, size = steps.pop(lane_axis, 0) if lane_axis is not None else 0, access.dtype.itemsize
-        alignment = min(size * self._kernel.lanes, WIDEST_ACCESS)
-        if abs(step) != size or access.computed is not None or any(s % alignment for s in steps.values()):
+        assert self._kernel.block is not None
+        run = self._kernel.block.run
+        alignment = min(size * run, WIDEST_ACCESS)
+        if (
+            run == 1
+            or abs(step) != size
+            or access.computed is not None
+            or any(s % alignment for s in steps.values())
+        ):
             return None
-        lowest = self._value(access.offset.constant) + min(step, 0) * (self._kernel.lanes - 1)
+        lowest = self._value(access.offset.constant) + min(step, 0) * (run - 1)
         return Run(access, lowest, alignment)
 
 

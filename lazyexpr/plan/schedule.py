@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from lazyexpr.ir.kernel import Block, Mode, Threads
+from lazyexpr.ir.kernel import Block, Mode, Steps, Threads
 from lazyexpr.plan import lanes
 from lazyexpr.plan.split import Allocate
 from lazyexpr.plan.terms import ROOT, LoopTree, Nest, Term
@@ -34,15 +34,23 @@ class Schedule:
         """How many positions one step of a loop covers."""
         return self.threads_of(axis).count * (self.lanes if axis in self.modes else 1)
 
+    def steps(self, axis: int) -> Steps:
+        """A kernel that may count on a single step serves only the extents that allow it."""
+        return Steps.ANY
+
     def positions(self, axis: int) -> int:
         """How many positions of an axis a task has room for: a ragged tail counts as a whole group."""
-        count = min(self.nest.extents[axis], self.tiles.get(axis, self.nest.extents[axis]))
-        return count + -count % self.group(axis)
+        extent = self.nest.extents[axis]
+        return round_up(min(extent, self.tiles.get(axis, extent)), self.group(axis))
+
+    def is_gathered(self, term: Term, axis: int) -> bool:
+        """Whether memory serves this term one element at a time, with lanes along `axis`."""
+        return lanes.is_scattered(term, axis)
 
     def scratch_span(self, axis: int, step: int, is_staged: bool) -> int:
         """The scratch memory for `step` bytes at each position of an axis."""
         # The extra line keeps rows out of each other's cache sets.
-        return -(-self.positions(axis) * step // 64) * 64 + 64
+        return round_up(self.positions(axis) * step, 64) + 64
 
     def block(self, scratch_used: int) -> Block | None:
         return None
@@ -61,7 +69,7 @@ class Schedule:
             term
             for axis in self.modes
             for term in self.tree.within(axis)
-            if lanes.is_scattered(term, axis) and term not in self.staged
+            if self.is_gathered(term, axis) and term not in self.staged
         }
         for count, what in (
             (len(self.staged), "transposed in tiles"),
@@ -77,3 +85,7 @@ class Hardware(Protocol):
 
     def schedule(self, nest: Nest, allocate: Allocate) -> list[Schedule]:
         """One schedule, followed by those that finish its split folds."""
+
+
+def round_up(number: int, multiple: int) -> int:
+    return -(-number // multiple) * multiple

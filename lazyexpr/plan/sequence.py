@@ -5,13 +5,14 @@ that it must wait for, and all that sweeps one axis at one stage shares a loop. 
 a later sweep needs again is kept in scratch memory.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from lazyexpr.ir import kernel as ir
 from lazyexpr.maths.elements import register_type
 from lazyexpr.operators import Operator
-from lazyexpr.plan import lanes, terms
+from lazyexpr.plan import terms
 from lazyexpr.plan.index import Affine
 from lazyexpr.plan.schedule import Schedule
 from lazyexpr.plan.terms import ROOT, Term, in_order
@@ -38,15 +39,11 @@ class Sequencer:
         axes = tuple(map(self._axis, self._numbers))
         body = self._block(ROOT, schedule.nest.writes, set(), {}, {})
         carries = [s for s in ir.walk(body) if isinstance(s, ir.Carry)]
-        grid = tuple(self._numbers[axis] for axis in schedule.tiles)
-        records = sum(
-            ir.carry_record_bytes(carry.monoid, schedule.lanes, ir.row_threads(axes, grid, carry))
-            for carry in carries
-        )
+        records = sum(carry.record_bytes for carry in carries)
         self.control_bytes = ir.CONTROL_HEADER + records * schedule.tasks if carries or self.failures else 0
         self.kernel = ir.Kernel(
             axes,
-            grid=grid,
+            grid=tuple(self._numbers[axis] for axis in schedule.tiles),
             lanes=schedule.lanes,
             sizes=len(self.sizes),
             arguments=tuple(self.buffers.values()) + (8,) * bool(self.control_bytes),
@@ -64,7 +61,7 @@ class Sequencer:
         )
         short = not is_summed or steps <= _SHORT_SWEEP
         sizes = self._size(extent), None if tile is None else self._size(tile)
-        return ir.Axis(*sizes, short, self.schedule.threads_of(axis))
+        return ir.Axis(*sizes, short, self.schedule.threads_of(axis), self.schedule.steps(axis))
 
     def _block(
         self,
@@ -78,7 +75,7 @@ class Sequencer:
         body: list[ir.Statement] = []
         closing = [goal for goal in goals if isinstance(goal.op, terms.Fold)]
         roots = [*(x for fold in closing for x in fold.operands), *(g for g in goals if g not in closing)]
-        recalls = recalls | self._prepare(axis, roots, body)
+        recalls = recalls | self._prepare(axis, roots, recalls, body)
         needed = self._needed(roots, outside, recalls)
         here = [term for term in needed if term.home == axis]
 
@@ -102,10 +99,7 @@ class Sequencer:
                         body.append(ir.Keep(self._name(term), keeps[term]))
             for (when, inner), members in sorted(sweeps.items()):
                 if when == stage:
-                    sweep = self._block(inner, members, inside, *shared[when, inner])
-                    body.append(
-                        ir.Loop(self._numbers[inner], self.schedule.modes.get(inner, ir.Mode.SERIAL), sweep)
-                    )
+                    body.append(self._loop(inner, self._block(inner, members, inside, *shared[when, inner])))
         for fold in closing:
             assert isinstance(fold.op, terms.Fold)
             body.append(ir.Fold(self._parts(fold), fold.op.monoid, self._operands(fold)))
@@ -150,10 +144,15 @@ class Sequencer:
     def _worth_keeping(self, term: Term) -> bool:
         if isinstance(term.op, terms.Fold | terms.Scan):
             return False  # its parts are kept instead
+        if self._has_one_step(term.home):
+            return True
         cone = list(in_order([term], lambda other: other.home < term.home))
         if any(isinstance(other.op, terms.Fold | terms.Scan) or self._is_gathered(other) for other in cone):
             return True
         return sum(other.cost for other in cone) >= _WORTH_KEEPING
+
+    def _has_one_step(self, axis: int) -> bool:
+        return axis != ROOT and self.schedule.steps(axis) is not ir.Steps.ANY
 
     def _lane_axis(self, axis: int) -> int | None:
         return next((outer for outer in self.tree.paths[axis] if outer in self.schedule.modes), None)
@@ -161,7 +160,9 @@ class Sequencer:
     def _is_gathered(self, term: Term) -> bool:
         lane_axis = self._lane_axis(term.home)
         return (
-            lane_axis is not None and isinstance(term.op, terms.Read) and lanes.is_scattered(term, lane_axis)
+            lane_axis is not None
+            and isinstance(term.op, terms.Read)
+            and self.schedule.is_gathered(term, lane_axis)
         )
 
     def _reserve(self, term: Term, axes: list[int]) -> ir.Linear | None:
@@ -178,8 +179,10 @@ class Sequencer:
         self._scratch_used += step
         return ir.Linear(self._size(self._scratch_used - step), tuple(steps))
 
-    def _prepare(self, axis: int, roots: list[Term], body: list[ir.Statement]) -> dict[Term, ir.Linear]:
-        """Move gathers into scratch memory ahead of the loops that would otherwise do them badly or again."""
+    def _prepare(
+        self, axis: int, roots: list[Term], recalls: dict[Term, ir.Linear], body: list[ir.Statement]
+    ) -> dict[Term, ir.Linear]:
+        """Move reads into scratch memory ahead of the loops that would otherwise do them badly or again."""
         places: dict[Term, ir.Linear] = {}
         rows = list(self.schedule.tiles)[-2:]
         if self.schedule.staged and axis == self.tree.parent(rows[0]):
@@ -188,16 +191,26 @@ class Sequencer:
                     places[read] = place
                     body.append(ir.Stage(self._access(read), place))
                     self.traffic.append(read)
-        if axis in self.schedule.modes:
-            for read in in_order(roots):
-                is_repeated = read.home > axis and self.tree.parent(read.home) > axis
-                is_repeated = is_repeated and not any(axis < other < read.home for other in read.axes)
-                is_gathered = not read.operands and self._is_gathered(read)
-                if is_repeated and is_gathered and (place := self._reserve(read, [read.home])):
-                    places[read] = place
-                    keep = (*self._statements(read, None), ir.Keep(self._name(read), place))
-                    body.append(ir.Loop(self._numbers[read.home], ir.Mode.SERIAL, keep))
+        for read in in_order(roots):
+            is_new = isinstance(read.op, terms.Read) and not read.operands and read not in recalls
+            if is_new and self._is_worth_hoisting(read, axis) and (place := self._reserve(read, [read.home])):
+                places[read] = place
+                keep = (*self._statements(read, None), ir.Keep(self._name(read), place))
+                body.append(self._loop(read.home, keep))
         return places
+
+    def _is_worth_hoisting(self, read: Term, axis: int) -> bool:
+        """Whether loops between `axis` and the read's own repeat it, though it is costly or free to keep."""
+        path = self.tree.paths[read.home]
+        between = path[path.index(axis) + 1 : -1] if axis in path else ()
+        if not between or read.axes.intersection(between):
+            return False
+        if self._has_one_step(read.home):
+            return not all(map(self._has_one_step, between))
+        return axis in self.schedule.modes and self._is_gathered(read)
+
+    def _loop(self, axis: int, body: tuple[ir.Statement, ...]) -> ir.Loop:
+        return ir.Loop(self._numbers[axis], self.schedule.modes.get(axis, ir.Mode.SERIAL), body)
 
     def _statements(self, term: Term, place: ir.Linear | None) -> Iterator[ir.Statement]:
         op, name = term.op, self._name(term)
@@ -221,9 +234,9 @@ class Sequencer:
                 yield ir.Check(self._name(term.operands[1]), len(self.failures) - 1)
             case terms.Carry(monoid, axis):
                 operands, count = self._operands(term), len(monoid.dtypes)
-                yield ir.Carry(
-                    self._parts(term), monoid, operands[:count], self._numbers[axis], operands[count:]
-                )
+                rows = math.prod(map(self.schedule.group, self.tree.paths[term.home]))
+                totals, floor = operands[:count], operands[count:]
+                yield ir.Carry(self._parts(term), monoid, totals, self._numbers[axis], floor, rows)
             case terms.Scan(monoid, _, exclusive, ordered):
                 operands, count = self._operands(term), len(monoid.dtypes)
                 yield ir.Scan(

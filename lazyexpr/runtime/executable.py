@@ -52,4 +52,4 @@ def executable(program: tuple[Any, ...], outputs: tuple[Output, ...], thread_cou
     from lazyexpr.runtime import cuda
 
     steps = planner.plan(program, outputs, cuda.hardware(outputs))
-    return Executable(steps, list(map(Runner, cuda.runners(steps, device))), device)
+    return Executable(steps, cuda.runners(steps, device), device)

@@ -203,21 +203,23 @@ class Builder:
             self._begin(following)
 
     @contextmanager
-    def loop(self, condition: Callable[[], Value]) -> Iterator[None]:
-        """Run the block while `condition`, emitted at the top of the loop, is true."""
+    def loop(self, condition: Callable[[], Value], rolled: bool = False) -> Iterator[None]:
+        """Run the block while `condition`, emitted at the top, is true. A `rolled` loop is never unrolled."""
         head, body, after = self._fresh("head"), self._fresh("body"), self._fresh("after")
         self.do(f"br label %{head}")
         self._begin(head)
         self._branch(condition(), body, after)
         yield
-        self.do(f"br label %{head}")
+        if rolled:
+            self.module.globals["rolled"] = '!0 = distinct !{!0, !{!"llvm.loop.unroll.disable"}}'
+        self.do(f"br label %{head}" + ", !llvm.loop !0" * rolled)
         self._begin(after)
 
     @contextmanager
-    def count(self, start: Value, stop: Operand, step: Operand = 1) -> Iterator[Value]:
+    def count(self, start: Value, stop: Operand, step: Operand = 1, rolled: bool = False) -> Iterator[Value]:
         """`for index in range(start, stop, step)`, with a positive step."""
         counter = Variable(start)
-        with self.loop(lambda: counter.get() < stop):
+        with self.loop(lambda: counter.get() < stop, rolled):
             index = counter.get()
             yield index
             counter.set(index + step)

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 
 from lazyexpr.codegen import folds
 from lazyexpr.codegen.cpu import prefetch
+from lazyexpr.codegen.cpu.chain import Chain
 from lazyexpr.codegen.cpu.target import CACHE_LINE, CpuTarget
-from lazyexpr.codegen.folds import Accumulator, Cell
+from lazyexpr.codegen.folds import Accumulator, Cell, Handoff, Records
 from lazyexpr.codegen.lowering import Lowering, States
 from lazyexpr.codegen.storage import ONE_LANE, spill_type
 from lazyexpr.codegen.target import Lanes
@@ -39,6 +40,29 @@ class CpuLowering(Lowering):
             self._map(statement)
         else:
             super().statement(statement)
+
+    def handoff(self, carry: ir.Carry, records: Records) -> Handoff:
+        return Chain(self.target, carry.monoid, records, self.lanes.width)
+
+    def in_lanes(
+        self,
+        axis: int,
+        start: Value,
+        stop: Value,
+        body: Callable[[], None],
+        end_block: Callable[[], None] | None = None,
+    ) -> None:
+        """Whole groups of lanes, then one masked group."""
+        width = self.kernel.lanes
+        left_over = (stop - start) & (width - 1)
+        self.lanes = Lanes(axis, width)
+        self.serially(axis, start, stop - left_over, body, end_block, width)
+        with self.builder.when(left_over.ne(0)):
+            self.positions[axis], self.lanes = stop - left_over, Lanes(axis, width, left_over)
+            body()
+            if end_block:
+                end_block()
+        self.lanes = ONE_LANE
 
     def _map(self, loop: ir.Loop) -> None:
         """A loop whose lanes may be grouped in any way, since no result depends on it.

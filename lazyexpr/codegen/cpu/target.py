@@ -189,6 +189,7 @@ class CpuTarget(Target):
             )
 
     def wait_for(self, flag: Value) -> None:
+        """Return once another task has raised the flag, with its earlier writes visible."""
         spin_while(self.builder, self.instructions, lambda: load_atomic(flag).eq(0))
 
     def raise_flag(self, flag: Value) -> None:

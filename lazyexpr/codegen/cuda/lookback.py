@@ -1,8 +1,9 @@
 """A handoff for thousands of tiles in flight, where a chain would make each wait for all before it.
 
-The tiles form a Fenwick tree. Tile t publishes the total of the last `lowest set bit of t + 1` tiles,
-up to and including itself, and so any tile finds its prefix in a logarithmic number of messages. Which
-messages those are depends only on t, so the grouping is the same on every run.
+Write a tile's number in the base of the team that shares its rows. The tile publishes its own total,
+or that of the whole group that it completes if its last digits are the highest. For each digit the
+team then reads, all at once, the totals of that many earlier groups. Which messages those are depends
+only on the number, so the grouping is the same on every run.
 
 A total that has left the floating-point range shows in every prefix that it joins. A tile whose prefix
 comes out doubtful takes the last value of the previous tile's own scan instead.
@@ -11,59 +12,64 @@ comes out doubtful takes the last value of the previous tile's own scan instead.
 import functools
 
 from lazyexpr.codegen import folds
+from lazyexpr.codegen.cuda import messages
 from lazyexpr.codegen.cuda.target import CudaTarget
 from lazyexpr.codegen.folds import Cell, Records
 from lazyexpr.codegen.target import Item
-from lazyexpr.dtypes import I64
+from lazyexpr.dtypes import BOOL
 from lazyexpr.ir import kernel as ir
 from lazyexpr.ssa import Value, Variable
 
 
 class LookBack:
-    """Of the threads that share some rows, the first one sends and receives their messages."""
-
     def __init__(
         self, target: CudaTarget, monoid: ir.Monoid, records: Records, width: int, sharers: ir.Threads
     ) -> None:
-        self._target, self._builder, self._monoid = target, target.builder, monoid
-        self._team = target.team_of(sharers)
+        assert sharers.count > 1
+        self._builder, self._monoid, self._team = target.builder, monoid, target.team_of(sharers)
         self._identity = folds.identity(self._builder, monoid, width)
-        self._spacing, self._tile = records.spacing, records.tile_number.to(I64)
-        message_bytes = ir.message_bytes(monoid, target.kernel.lanes)
-        above, below = target.thread // (sharers.count * sharers.stride), target.thread & (sharers.stride - 1)
-        self._subtotal = records.own.offset((above * sharers.stride + below) * (2 * message_bytes))
+        self._spacing, self._tile = records.spacing, records.tile_number
+        message_bytes = ir.message_bytes(monoid) * width
+        self._subtotal = records.own.offset(self._team.number * (2 * message_bytes))
         self._last_value = self._subtotal.offset(message_bytes)
         self._has_hazard = monoid.hazard is not ir.Hazard.NONE
 
     def exchange(self, totals: Item, floor: Item, mask: Value | None) -> Item:
         """A product's floor travels after its total, and is what the running product never fell below."""
-        earlier = self._cell(self._identity * (2 if floor else 1))
-        uncovered = Variable(self._tile)  # how many of the earlier tiles are not yet in `earlier`
-
-        def look_back(until: Value) -> None:
-            with self._builder.loop(lambda: uncovered.get() > until):
-                count = uncovered.get()
-                message = self._receive(self._subtotal, count - 1, like=earlier.get())
-                earlier.set(self._combine(message, earlier.get()))
-                uncovered.set(count & (count - 1))
-
-        before = self._cell(self._identity)
-        with self._builder.when(self._team.turn.eq(0)):
-            look_back(until=self._tile & (self._tile + 1))
-            self._send(self._subtotal, self._combine(earlier.get(), totals + floor))
-            look_back(until=self._tile.like(0))
-            before.set(earlier.get()[: len(totals)])
-            if self._has_hazard:
-                lows = [earlier.get()[1:]] if floor else []
-                doubt = folds.doubtful(self._monoid, self._identity, lows, before.get())
-                with self._builder.when((doubt if mask is None else doubt & mask).any(), rare=True):
-                    before.set(self._receive(self._last_value, self._tile - 1, like=self._identity))
-        return self._team.pick(before.get(), self._team.turn.like(0))
+        earlier = self._earlier(totals + floor)
+        before = Cell(self._monoid.dtypes, earlier[: len(totals)])
+        if self._has_hazard:
+            doubt = folds.doubtful(self._monoid, self._identity, [earlier[1:]] if floor else [], before.get())
+            with self._builder.when((doubt if mask is None else doubt & mask).any(), rare=True):
+                before.set(self._receive(self._last_value, self._tile - 1, like=self._identity))
+        return before.get()
 
     def settle(self, total: Item) -> None:
         if self._has_hazard:
             with self._builder.when(self._team.turn.eq(0)):
-                self._send(self._last_value, total)
+                messages.send(self._last_value, total)
+
+    def _earlier(self, own: Item) -> Item:
+        builder, team = self._builder, self._team
+        nothing = self._identity * (len(own) // len(self._identity))
+        earlier, turn = Cell((), nothing), team.turn.to(self._tile.dtype)
+        group, group_tiles = Variable(self._tile), Variable(self._tile.like(1))
+        is_owed = Variable(builder.constant(True, BOOL))
+        with builder.loop(lambda: is_owed.get() | (group.get() > 0)):
+            digit = group.get() & (team.size - 1)
+            with builder.when(is_owed.get() & (digit < team.size - 1)):
+                with builder.when(turn.eq(0)):
+                    messages.send(self._subtotal, self._combine(earlier.get(), own))
+                is_owed.set(False)
+            with builder.when(digit > 0):
+                sibling = Cell((), nothing)
+                with builder.when(turn < digit):
+                    last_tile = (group.get() - digit + turn + 1) * group_tiles.get() - 1
+                    sibling.set(self._receive(self._subtotal, last_tile, like=nothing))
+                earlier.set(self._combine(team.reduce(sibling.get(), self._combine), earlier.get()))
+            group.set(group.get() // team.size)
+            group_tiles.set(group_tiles.get() * team.size)
+        return earlier.get()
 
     def _combine(self, left: Item, right: Item) -> Item:
         if self._monoid.hazard is not ir.Hazard.RANGE:
@@ -73,19 +79,10 @@ class LookBack:
         # Digits that were lost among the subnormals do not come back with a large factor.
         return total + folds.choose(folds.is_tiny(right[1:]), right[1:], floor)
 
-    def _cell(self, item: Item) -> Cell:
-        return Cell((self._monoid.dtypes * 2)[: len(item)], item)
-
-    def _send(self, message: Value, item: Item) -> None:
-        self._cell(item).save(self._target, message.offset(ir.FLAG_BYTES))
-        self._target.raise_flag(message)
-
     def _receive(self, own_message: Value, tile: Value, like: Item) -> Item:
         """The message that `tile` has in the place where this one has `own_message`."""
-        message, cell = own_message.offset((tile - self._tile) * self._spacing), self._cell(like)
-        self._target.wait_for(message)
-        cell.restore(self._target, message.offset(ir.FLAG_BYTES))
-        return cell.get()
+        distance = (tile - self._tile).to(self._spacing.dtype) * self._spacing
+        return messages.receive(own_message.offset(distance), like)
 
 
 def _size(number: Item) -> Value:

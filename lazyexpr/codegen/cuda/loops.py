@@ -9,20 +9,33 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from lazyexpr.codegen import storage
+from lazyexpr.codegen.cuda.folds import TeamAccumulator, TeamScanner
 from lazyexpr.codegen.cuda.lookback import LookBack
-from lazyexpr.codegen.cuda.target import CudaTarget
+from lazyexpr.codegen.cuda.target import CudaTarget, both
 from lazyexpr.codegen.cuda.teams import barrier
-from lazyexpr.codegen.folds import Handoff, Records
+from lazyexpr.codegen.folds import (
+    Accumulator,
+    Handoff,
+    Records,
+    Scanner,
+    each,
+    join_lanes,
+    registers,
+    shuffled,
+    split_lanes,
+)
 from lazyexpr.codegen.lowering import Lowering
-from lazyexpr.codegen.storage import ONE_LANE, spill_type
+from lazyexpr.codegen.storage import spill_type
 from lazyexpr.codegen.target import Item, Lanes, Place
-from lazyexpr.dtypes import F16, F32, U16, DType, native
+from lazyexpr.dtypes import F16, F32, I32, U16, DType, native
 from lazyexpr.ir import kernel as ir
 from lazyexpr.maths.elements import Element, parts
 from lazyexpr.ssa import Value
 
 # Rounding these once to float16 gives what rounding to float32 first does, and they come in pairs.
 _PACKED_HALVES = {"add": Value.__add__, "subtract": Value.__sub__, "multiply": Value.__mul__}
+_LONG_OPERATOR = 10  # in the units of Operator.cost
+_MATHS_BYTES = 16  # of the lanes that go through such an operator together
 
 
 class CudaLowering(Lowering):
@@ -33,6 +46,9 @@ class CudaLowering(Lowering):
         self._threads = [axis.threads for axis in self.kernel.axes]
         self._alive: Value | None = None
         self._alike = target.block.threads - 1  # the bits of a thread's number that no open loop uses
+        kept = {s.place.steps[0][0] for s in ir.walk(self.kernel.body) if isinstance(s, ir.Keep)}
+        self._held_axes = {axis for axis in kept if self.kernel.axes[axis].steps is not ir.Steps.ANY}
+        self._held: dict[ir.Linear, Element] = {}  # what is kept along those axes, in registers
         self._meets_at_each_step = any(
             isinstance(statement, ir.Scan)
             or (isinstance(statement, ir.Fold) and not statement.monoid.commutes)
@@ -54,12 +70,7 @@ class CudaLowering(Lowering):
         end_block: Callable[[], None] | None = None,
         step: int = 1,
     ) -> None:
-        def turn() -> None:
-            with self._own_turn(axis, self.positions[axis], 1, stop):
-                self._unless_idle(body)
-
-        count = self._threads[axis].count
-        self.in_steps(axis, start, stop, turn if count > 1 else body, end_block, step * count)
+        self._deal(axis, start, stop, body, end_block, has_lanes=False)
 
     def in_lanes(
         self,
@@ -69,28 +80,33 @@ class CudaLowering(Lowering):
         body: Callable[[], None],
         end_block: Callable[[], None] | None = None,
     ) -> None:
-        """Steps in which every thread has all its lanes, and then a ragged one."""
-        width = self.kernel.lanes
-        group = width * self._threads[axis].count
-        edge = stop - ((stop - start) & (group - 1))
+        self._deal(axis, start, stop, body, end_block, has_lanes=True)
 
-        def whole() -> None:
-            with self._own_turn(axis, self.positions[axis], width, None):
-                self._unless_idle(body)
+    def _deal(
+        self,
+        axis: int,
+        start: Value,
+        stop: Value,
+        body: Callable[[], None],
+        end_block: Callable[[], None] | None,
+        has_lanes: bool,
+    ) -> None:
+        """Any step may be ragged: predicates cost a GPU little, and one copy of the body compiles sooner."""
+        steps, count = self.kernel.axes[axis].steps, self._threads[axis].count
+        is_full = steps is ir.Steps.ONE_FULL or (steps is ir.Steps.ANY and count == 1 and not has_lanes)
 
-        self.lanes = Lanes(axis, width)
-        self.in_steps(axis, start, edge, whole, end_block, group)
-        with self.builder.when(edge.ne(stop)):
-            self._ragged_step(axis, edge, stop, lambda: self._unless_idle(body))
-            if end_block:
-                end_block()
-        self.lanes = ONE_LANE
+        def turn(first: Value) -> None:
+            with self._own_turn(axis, first, None if is_full else stop, has_lanes):
+                if axis in self._held_axes:  # a branch would hide its registers from the later sweeps
+                    body()
+                else:
+                    self._unless_idle(body)
 
-    def _ragged_step(self, axis: int, first: Value, stop: Value, body: Callable[[], None]) -> None:
-        width = self.kernel.lanes
-        with self._own_turn(axis, first, width, stop):
-            self.lanes = Lanes(axis, width, (stop - self.positions[axis]).min(width) if width > 1 else None)
-            body()
+        if steps is ir.Steps.ANY:
+            group = count * (self.kernel.lanes if has_lanes else 1)
+            self.in_steps(axis, start, stop, lambda: turn(self.positions[axis]), end_block, group)
+        else:
+            turn(start)
 
     def _unless_idle(self, body: Callable[[], None]) -> None:
         """Where no threads meet inside the body, one branch does for all its accesses and saves its work."""
@@ -102,19 +118,38 @@ class CudaLowering(Lowering):
             body()
 
     @contextmanager
-    def _own_turn(self, axis: int, first: Value, width: int, stop: Value | None) -> Iterator[None]:
+    def _own_turn(self, axis: int, first: Value, stop: Value | None, has_lanes: bool) -> Iterator[None]:
         """Move from the block's position to the thread's, which may lie beyond `stop` if one is given."""
-        threads, outer = self._threads[axis], (self._alive, self._alike)
-        self.positions[axis] = first + self.target.team_of(threads).turn.to(first.dtype) * width
+        threads, outer = self._threads[axis], (self._alive, self._alike, self.lanes)
+        turn, width, run = self.target.team_of(threads).turn, self.kernel.lanes, self.target.block.run
+        if has_lanes:
+            member = turn & (threads.squad - 1)
+            turn = (turn - member) * width + member * run
+        self.positions[axis] = position = first + turn.to(first.dtype)
         self._alike &= ~threads.bits
         if stop is not None:
-            self._alive = _both(self._alive, self.positions[axis] < stop)
+            self._alive = both(self._alive, position < stop)
+        if has_lanes:
+            active = None if stop is None or width == 1 else _narrowed(stop - position)
+            self.lanes = Lanes(axis, width, active, run=run, gap=(threads.squad - 1) * run)
         yield
-        self._alive, self._alike = outer
+        self._alive, self._alike, self.lanes = outer
+
+    def accumulator(self, fold: ir.Fold, axis: int, width: int, across_lanes: bool) -> Accumulator:
+        if not across_lanes and self._threads[axis].count == 1:
+            return super().accumulator(fold, axis, width, across_lanes)
+        team, run = self.target.team_of(self._threads[axis]), self.target.block.run if across_lanes else None
+        return TeamAccumulator(fold.monoid, team, width, run, long=not self.kernel.axes[axis].short)
+
+    def scanner(self, scan: ir.Scan, start: Item, axis: int, width: int, across_lanes: bool) -> Scanner:
+        if not across_lanes and self._threads[axis].count == 1:
+            return super().scanner(scan, start, axis, width, across_lanes)
+        team, run = self.target.team_of(self._threads[axis]), self.target.block.run if across_lanes else None
+        return TeamScanner(scan, start, team, width, run)
 
     @property
     def mask(self) -> Value | None:
-        return _both(self._alive, self.lanes.mask)
+        return both(self._alive, self.lanes.mask)
 
     def place(self, access: ir.Access) -> tuple[Place, Lanes]:
         place, lanes = super().place(access)
@@ -125,7 +160,7 @@ class CudaLowering(Lowering):
         if self._alike:
             if any(_may_be_in_place(store, statement) for statement in ir.walk(self.kernel.body)):
                 barrier(self.builder)  # the other threads must have read the old value
-            lanes = lanes._replace(alive=_both(lanes.alive, (self.target.thread & self._alike).eq(0)))
+            lanes = lanes._replace(alive=both(lanes.alive, (self.target.thread & self._alike).eq(0)))
         dtype, element = store.access.dtype, self.values[store.value]
         if dtype == F16:  # it is a half already, and may never have left its register
             dtype, element = U16, parts(element)[0].to(F16).view(U16)
@@ -134,7 +169,16 @@ class CudaLowering(Lowering):
     def apply(self, step: ir.Apply, operands: Item) -> Element:
         if step.dtype == F16 and (operation := _PACKED_HALVES.get(step.operator.name)):
             return operation(*(parts(operand)[0].to(F16) for operand in operands)).to(F32)
-        return super().apply(step, operands)
+        count = max(_MATHS_BYTES // step.dtype.itemsize, 1)
+        width = max((value.lanes for value in registers(operands)), default=1)
+        if width <= count or step.operator.cost(self.dtypes[step.operands[0]]) < _LONG_OPERATOR:
+            return super().apply(step, operands)
+        # A long function's rare branches would keep the temporaries of all the lanes alive at once.
+        operands, results = each(lambda value: value.spread(width), operands), []
+        for first in range(0, width, count):
+            chunk = shuffled(operands, range(first, min(first + count, width)))
+            results += split_lanes([super().apply(step, chunk)])
+        return join_lanes(results)[0]
 
     def handoff(self, carry: ir.Carry, records: Records) -> Handoff:
         stride = self._alike & -self._alike or 1
@@ -142,24 +186,33 @@ class CudaLowering(Lowering):
         return LookBack(self.target, carry.monoid, records, self.lanes.width, sharers)
 
     def keep(self, place: ir.Linear, dtype: DType, element: Element) -> None:
-        lanes = Lanes(-1, self.lanes.width)
-        storage.write(self.target, self._own_scratch(place, dtype), spill_type(dtype), element, lanes)
+        if place.steps[0][0] in self._held_axes:
+            self._held[place] = element
+        else:
+            storage.write(
+                self.target, self._own_scratch(place, dtype), spill_type(dtype), element, self._all_lanes
+            )
 
     def recall(self, place: ir.Linear, dtype: DType) -> Element:
+        if place in self._held:
+            return self._held[place]
         if len(place.steps) > 1:
             return super().recall(place, dtype)  # from a staged tile, which the block shares
-        lanes = Lanes(-1, self.lanes.width)
-        return storage.read(self.target, self._own_scratch(place, dtype), spill_type(dtype), lanes)
+        return storage.read(self.target, self._own_scratch(place, dtype), spill_type(dtype), self._all_lanes)
+
+    @property
+    def _all_lanes(self) -> Lanes:
+        return Lanes(-1, self.lanes.width, run=self.lanes.width)
 
     def _own_scratch(self, place: ir.Linear, dtype: DType) -> Place:
         """At each step the threads' places are side by side, and so in different banks."""
         ((axis, _),), size = place.steps, spill_type(dtype).itemsize
         group = self._threads[axis].count * (self.lanes.width if axis == self.lanes.axis else 1)
-        step = (self.positions[axis] - self.spans[axis].start) >> (group.bit_length() - 1)
+        step = (self.positions[axis] - self.spans[axis].start) // group
         slot = step * self.target.block.threads + self.target.thread.to(step.dtype)
         nbytes = size * self.lanes.width
         pointer = self.target.scratch.offset(self.number(place.constant) + slot * nbytes)
-        return Place(pointer, size, align=min(nbytes, 16))
+        return Place(pointer, size, align=min(nbytes & -nbytes, 16))
 
     def _stage(self, stage: ir.Stage) -> None:
         """The two axes swap threads while the tile is read. All of it is filled, if only with zeros."""
@@ -177,15 +230,18 @@ class CudaLowering(Lowering):
         threads[dense], threads[sparse] = threads[sparse], threads[dense]
         side = threads[dense].count * self.kernel.lanes
         for first in range(0, side, threads[sparse].count):
-            with self._own_turn(sparse, sparse_start + first, 1, sparse_stop):
-                self._ragged_step(dense, dense_start, dense_stop, move)
+            with (
+                self._own_turn(sparse, sparse_start + first, sparse_stop, has_lanes=False),
+                self._own_turn(dense, dense_start, dense_stop, has_lanes=True),
+            ):
+                move()
         threads[dense], threads[sparse] = threads[sparse], threads[dense]
-        self.lanes = ONE_LANE
         barrier(self.builder)
 
 
-def _both(first: Value | None, second: Value | None) -> Value | None:
-    return first if second is None else second if first is None else first & second
+def _narrowed(count: Value) -> Value:
+    """A count of positions as 32 bits, which is right for any that a step could reach."""
+    return count if count.dtype == I32 else count.min(1 << 30).to(I32)
 
 
 def _may_be_in_place(store: ir.Store, statement: ir.Statement) -> bool:

@@ -1,10 +1,11 @@
 """Tasks, memory accesses and flags on a GPU."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import NamedTuple
 
-from lazyexpr.codegen.cuda.teams import SharedMemory, ThreadTeam
+from lazyexpr.codegen.cuda.teams import SharedMemory, Team
+from lazyexpr.codegen.folds import joined
 from lazyexpr.codegen.target import Lanes, Place, Target
 from lazyexpr.dtypes import I32, I64, U32, DType
 from lazyexpr.ir import kernel as ir
@@ -13,10 +14,12 @@ from lazyexpr.ssa import POINTER, Features, Module, Value, Variable
 ENTRY = "kernel"
 PARAMETER_LIMIT = 4096  # bytes; longer arguments wait in global memory, and the parameter points at them
 
+_Move = Callable[[Value, list[int], int], None]  # a pointer, which numbers lie there in order, its alignment
+
 
 class Assumptions(NamedTuple):
     fits_32_bits: bool
-    alignments: frozenset[tuple[ir.Access, int]]  # of each group of lanes, for the accesses where it is known
+    alignments: frozenset[tuple[ir.Access, int]]  # of each run of lanes, for the accesses where it is known
 
 
 class CudaTarget(Target):
@@ -52,12 +55,8 @@ class CudaTarget(Target):
         in_global = self.builder.emit(f"inttoptr {address} to ptr addrspace(1)", POINTER)
         return self.builder.emit(generic.format(in_global.ref), POINTER)
 
-    def team(self, axis: int) -> ThreadTeam | None:
-        threads = self.kernel.axes[axis].threads
-        return self.team_of(threads) if threads.count > 1 else None
-
-    def team_of(self, threads: ir.Threads) -> ThreadTeam:
-        return ThreadTeam(self.thread, threads, self.block.threads, self.shared)
+    def team_of(self, threads: ir.Threads) -> Team:
+        return Team(self.thread, threads, self.block.threads, self.shared)
 
     @contextmanager
     def tasks(self) -> Iterator[Value]:
@@ -84,77 +83,61 @@ class CudaTarget(Target):
 
     def read(self, place: Place, dtype: DType, parts: int, lanes: Lanes) -> list[Value]:
         """Lanes that do not exist get zeros."""
-        packed = Variable(self.builder.constant(0, dtype, lanes.width * parts))
+        numbers = [Variable(self.builder.constant(0, dtype)) for _ in range(lanes.width * parts)]
 
-        def whole(pointer: Value, order: list[int], align: int) -> None:
-            packed.set(pointer.load(dtype, len(order), align).shuffle(order))
+        def load(pointer: Value, order: list[int], align: int) -> None:
+            loaded = pointer.load(dtype, len(order), align)
+            for position, number in enumerate(order):
+                numbers[number].set(loaded.lane(position))
 
-        def single(pointer: Value, lane: int) -> None:
-            element = pointer.load(dtype, parts, dtype.itemsize)
-            for part in range(parts):
-                packed.set(packed.get().with_lane(lane * parts + part, element.lane(part)))
-
-        self._access(place, dtype, parts, lanes, whole, single)
-        return [packed.get().shuffle(range(part, lanes.width * parts, parts)) for part in range(parts)]
+        self._access(place, dtype, parts, lanes, load)
+        return [joined([number.get() for number in numbers[part::parts]]) for part in range(parts)]
 
     def write(self, place: Place, parts: list[Value], lanes: Lanes, streaming: bool) -> None:
-        count, dtype = len(parts), parts[0].dtype
-        interleaved = [part * lanes.width + lane for lane in range(lanes.width) for part in range(count)]
-        packed = parts[0].shuffle(interleaved, *parts[1:])
+        numbers = [part.lane(lane) for lane in range(lanes.width) for part in parts]
 
-        def whole(pointer: Value, order: list[int], align: int) -> None:
-            pointer.store(packed.shuffle(order), align)
+        def store(pointer: Value, order: list[int], align: int) -> None:
+            pointer.store(joined([numbers[number] for number in order]), align)
 
-        def single(pointer: Value, lane: int) -> None:
-            pointer.store(packed.shuffle(range(lane * count, (lane + 1) * count)), dtype.itemsize)
+        self._access(place, parts[0].dtype, len(parts), lanes, store)
 
-        self._access(place, dtype, count, lanes, whole, single)
+    def _access(self, place: Place, dtype: DType, parts: int, lanes: Lanes, move: _Move) -> None:
+        """One access for each run that is aligned and complete, and otherwise one for each lane."""
+        offsets, active = lanes.offsets, lanes.active
 
-    def _access(
-        self,
-        place: Place,
-        dtype: DType,
-        parts: int,
-        lanes: Lanes,
-        whole: Callable[[Value, list[int], int], None],
-        single: Callable[[Value, int], None],
-    ) -> None:
-        """One wide access if the group is aligned and complete, and otherwise one for each lane."""
+        def at_once(members: range, align: int) -> None:
+            pointer = place.pointer.offset(place.stride * offsets[members[0]])
+            if place.scatter is not None:
+                pointer = pointer.offset(place.scatter.lane(members[0]))
+            move(pointer, [lane * parts + part for lane in members for part in range(parts)], align)
 
-        def at_once() -> None:
-            assert isinstance(place.stride, int)
-            direction = -1 if place.stride < 0 else 1
-            order = [lane * parts + part for lane in range(lanes.width)[::direction] for part in range(parts)]
-            whole(place.pointer.offset(min(place.stride, 0) * (lanes.width - 1)), order, place.align)
+        def exists(lane: int) -> Value | None:
+            return both(lanes.alive, None if active is None else active > offsets[lane])
 
-        def lane_by_lane() -> None:
+        def alone(lane: int, condition: Value | None) -> None:
+            with self._when(condition):
+                at_once(range(lane, lane + 1), dtype.itemsize)
+
+        if place.align <= dtype.itemsize:
             for lane in range(lanes.width):
-                pointer = place.pointer.offset(place.stride * lane)
-                with self._when(None if lanes.active is None else lanes.active > lane):
-                    single(
-                        pointer if place.scatter is None else pointer.offset(place.scatter.lane(lane)), lane
-                    )
+                alone(lane, exists(lane))
+            return
+        assert isinstance(place.stride, int)
+        runs = [range(first, first + lanes.run) for first in range(0, lanes.width, lanes.run)]
+        for run in runs:
+            with self._when(exists(run[-1])):
+                at_once(run[::-1] if place.stride < 0 else run, place.align)
+        if active is not None and lanes.run > 1:
+            ends_in_a_run = (active & (lanes.run - 1)).ne(0) & (active > 0) & (active <= offsets[-1])
+            with self.builder.when(ends_in_a_run & (True if lanes.alive is None else lanes.alive), rare=True):
+                for run in runs:
+                    for lane in run[:-1]:
+                        alone(lane, (active > offsets[lane]) & (active <= offsets[run[-1]]))
 
-        with self._when(lanes.alive):
-            if place.align <= dtype.itemsize:
-                lane_by_lane()
-            elif lanes.active is None:
-                at_once()
-            else:
-                self.builder.either(lanes.active >= lanes.width, at_once, lane_by_lane)
+    def _when(self, condition: Value | None) -> AbstractContextManager[None]:
+        return nullcontext() if condition is None else self.builder.when(condition)
 
-    @contextmanager
-    def _when(self, condition: Value | None) -> Iterator[None]:
-        if condition is None:
-            yield
-        else:
-            with self.builder.when(condition):
-                yield
 
-    def wait_for(self, flag: Value) -> None:
-        poll = f'load atomic i32, {flag} syncscope("device") acquire, align 4'
-        with self.builder.loop(lambda: self.builder.emit(poll, I32).eq(0)):
-            pass
-
-    def raise_flag(self, flag: Value) -> None:
-        self.builder.do(f'store atomic i32 1, {flag} syncscope("device") release, align 4')
+def both(first: Value | None, second: Value | None) -> Value | None:
+    """None stands for a condition that always holds."""
+    return first if second is None else second if first is None else first & second

@@ -1,12 +1,13 @@
 """The runtime for NVIDIA GPUs. Importing it needs neither a driver nor cuda-bindings."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from lazyexpr.plan.cuda_schedule import Gpu
 from lazyexpr.plan.planner import Output
 from lazyexpr.plan.steps import Launch, Steps
 from lazyexpr.runtime.cuda import driver, launches, products
 from lazyexpr.runtime.cuda.buffers import allocate
+from lazyexpr.runtime.runner import Runner
 
 __all__ = ["allocate", "hardware", "release_memory", "runners", "synchronize"]
 
@@ -15,10 +16,10 @@ def hardware(outputs: Sequence[Output]) -> Gpu:
     return Gpu(in_order=any(layout.overlaps_itself for _, layout in outputs))
 
 
-def runners(steps: Steps, device: str) -> list[Callable[[list[bytes]], None]]:
+def runners(steps: Steps, device: str) -> list[Runner]:
     gpu = driver.device(device)
     return [
-        launches.launcher(step, gpu) if isinstance(step, Launch) else products.caller(step, gpu)
+        Runner(launches.launcher(step, gpu) if isinstance(step, Launch) else products.caller(step, gpu))
         for step in steps.steps
     ]
 

@@ -36,12 +36,16 @@ def api() -> Any:
 
 def call(name: str, *arguments: Any) -> Any:
     """The function's result, if it has one."""
-    status, *results = getattr(api(), name)(*arguments)
-    if status:
-        _, text = api().cuGetErrorString(status)
-        kind = MemoryError if status.name == "CUDA_ERROR_OUT_OF_MEMORY" else CudaError
-        raise kind(f"{name} failed with {status.name}: {(text or b'').decode()}")
-    return results[0] if results else None
+    outcome = getattr(api(), name)(*arguments)
+    if outcome[0]:
+        raise _error(name, outcome[0])
+    return outcome[1] if len(outcome) > 1 else None
+
+
+def _error(name: str, status: Any) -> Exception:
+    _, text = api().cuGetErrorString(status)
+    kind = MemoryError if status.name == "CUDA_ERROR_OUT_OF_MEMORY" else CudaError
+    return kind(f"{name} failed with {status.name}: {(text or b'').decode()}")
 
 
 class Device:

@@ -8,6 +8,7 @@ from lazyexpr.codegen import cuda
 from lazyexpr.counters import totals
 from lazyexpr.ir.kernel import Carry, Kernel, walk
 from lazyexpr.plan.cuda_addressing import Addressing
+from lazyexpr.plan.cuda_lanes import WIDEST_ACCESS
 from lazyexpr.plan.steps import Launch
 from lazyexpr.runtime.cuda import buffers, driver, ptx
 from lazyexpr.runtime.cuda.driver import CudaError, Device, call
@@ -49,14 +50,17 @@ def launcher(launch: Launch, gpu: Device) -> Callable[[list[bytes]], None]:
     takes_tickets = any(isinstance(statement, Carry) for statement in walk(kernel.body))
     most_blocks = launch.tasks if takes_tickets else gpu.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR
     blocks = min(launch.tasks, most_blocks)
+    shape = blocks, 1, 1, threads, 1, 1
+    wide_arguments = sorted({run.access.argument for run in addressing.runs})
 
-    @functools.cache
-    def variant(aligned: tuple[bool, ...]) -> _Function:
+    @functools.lru_cache(maxsize=64)
+    def variant(*misalignments: int) -> _Function:
+        aligned = addressing.aligned(dict(zip(wide_arguments, misalignments, strict=True)))
         return _function(kernel, ptx.assumptions(addressing, aligned), gpu)
 
     def run(slots: list[bytes]) -> None:
         words = [slots[slot] for slot in launch.slots]
-        function = variant(addressing.aligned([word[0] for word in words]))  # the lowest byte decides
+        function = variant(*[words[argument][0] % WIDEST_ACCESS for argument in wide_arguments])
         if launch.control_bytes:
             control = buffers.allocate(launch.control_bytes, gpu.name)
             buffers.clear(control.address, control.nbytes, gpu.name)
@@ -69,7 +73,6 @@ def launcher(launch: Launch, gpu: Device) -> Callable[[list[bytes]], None]:
         parameters = ctypes.c_char_p(arguments)
         totals.launches += 1
         with gpu:
-            shape = blocks, 1, 1, threads, 1, 1
             call("cuLaunchKernel", function.handle, *shape, 0, gpu.stream, ctypes.addressof(parameters), 0)
         gpu.precede_followers()
         if launch.failures:

@@ -32,7 +32,8 @@ def assumptions(addressing: Addressing, aligned: tuple[bool, ...]) -> cuda.Assum
 def llvm_ir(leaves: Sequence[int], launch: Launch) -> str:
     """The variant for leaves at these addresses. All other memory is ours, and so aligned."""
     addressing = Addressing(launch)
-    aligned = addressing.aligned([leaves[slot] if slot < len(leaves) else 0 for slot in launch.slots])
+    pointers = [leaves[slot] if slot < len(leaves) else 0 for slot in launch.slots]
+    aligned = addressing.aligned(dict(enumerate(pointers)))
     return cuda.llvm_ir(launch.kernel, assumptions(addressing, aligned))
 
 

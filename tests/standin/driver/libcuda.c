@@ -24,7 +24,8 @@ CUresult cuGetProcAddress(const char *name, void **function, int version, cuuint
                           CUdriverProcAddressQueryResult *status) {
     /* CUDA 13 gave these two a second form, with another signature, that is not provided. */
     int other_form = version >= 13000 && (!strcmp(name, "cuCtxGetDevice") || !strcmp(name, "cuCtxSynchronize"));
-    *function = NULL;
+    /* Older bindings look this function up like any other. */
+    *function = strcmp(name, "cuGetProcAddress") ? NULL : (void *)cuGetProcAddress;
     for (int k = 0; k < entry_count && !other_form; k++)
         if (!strcmp(name, entries[k].name)) *function = entries[k].function;
     if (status) *status = *function ? CU_GET_PROC_ADDRESS_SUCCESS : CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
