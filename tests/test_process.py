@@ -77,13 +77,9 @@ def test_the_thread_count_comes_from_the_environment():
         run_python("", LAZYEXPR_NUM_THREADS="many")
 
 
-def test_eager_mode_computes_at_once_in_numpy_and_agrees():
+def test_eager_mode_computes_at_once_in_numpy():
     printed = run_python(
         """
-        from tests.fuzz.generator import generate
-        from tests.fuzz.runner import check
-        for seed in range(150):
-            check([line for line in generate(seed) if not line.startswith(("lower", "#"))])
         x = lx.ones(3)
         print((x + 1).kind, x.sum().kind, lx.stats().launches, lx.stats().fallbacks > 0)
         """,

@@ -25,8 +25,12 @@ def is_repeated_work(node: Node) -> bool:
     inputs = [each.layout.high - each.layout.low for each in graph if each.op is LOAD]
     if node.layout.nbytes > max(2 * sum(inputs), _ALWAYS_AFFORDABLE_BYTES):
         return False  # it comes of broadcasting or counting, and was perhaps never meant to fit in memory
-    cost = sum(each.op.cost(each.inputs[0].layout.dtype) for each in graph if isinstance(each.op, Operator))
-    return cost >= _COSTLY or node.runs >= _RUNS_BEFORE_STORING_CHEAP_WORK
+    return sum(map(element_cost, graph)) >= _COSTLY or node.runs >= _RUNS_BEFORE_STORING_CHEAP_WORK
+
+
+def element_cost(node: Node) -> int:
+    """What a map costs for each element. Other nodes count for nothing."""
+    return node.op.cost(node.inputs[0].layout.dtype) if isinstance(node.op, Operator) else 0
 
 
 def _still_wanted(capture: Capture, results: list[Node], spent: Collection[Node]) -> list[Node]:

@@ -4,6 +4,7 @@ import dataclasses
 
 from lazyexpr.engine import writes
 from lazyexpr.engine.evaluation import Job, evaluate, lock
+from lazyexpr.engine.overlap import overlaps
 from lazyexpr.expression.layout import dense
 from lazyexpr.expression.node import Node
 from lazyexpr.expression.operations import LOAD, Scatter
@@ -29,7 +30,7 @@ def write_back(scatter: Node) -> None:
 
 
 def _apart(node: Node, destination: Node) -> Node:
-    if node.op is not LOAD or not writes.overlaps(node, destination):
+    if node.op is not LOAD or not overlaps(node, destination):
         return node
     layout = node.layout
     return Node(OPERATORS["cast"], (node,), dense(layout.shape, layout.dtype, layout.device))

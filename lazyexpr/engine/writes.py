@@ -1,56 +1,49 @@
 """Assignment: every pending expression keeps its value, and a destination may overlap its operands."""
 
-import functools
-import itertools
-from collections.abc import Callable, Collection, Iterable, Sequence
-
-import numpy as np
+from collections.abc import Callable, Collection, Sequence
 
 from lazyexpr.counters import count_copy
-from lazyexpr.dtypes import U8
 from lazyexpr.engine import eager, recording
 from lazyexpr.engine.evaluation import Job, Write, evaluate, lock, pending
+from lazyexpr.engine.overlap import any_overlap
+from lazyexpr.engine.overlap import overlaps as overlaps
+from lazyexpr.engine.readers import COPY, copy_of, secure
 from lazyexpr.engine.repeats import Outline
+from lazyexpr.engine.retention import element_cost
 from lazyexpr.expression import views
-from lazyexpr.expression.layout import Layout, copy_order, dense
-from lazyexpr.expression.node import Node, load, loads_in_use, reachable
-from lazyexpr.expression.operations import LOAD, Require
-from lazyexpr.operators import OPERATORS
-from lazyexpr.runtime import memory
+from lazyexpr.expression.node import Node, load, reachable
+from lazyexpr.expression.operations import LOAD
+from lazyexpr.runtime import interrupts
 from lazyexpr.runtime.executable import Executable
 
-_COPY = OPERATORS["cast"]
-_OVERLAP_EFFORT = 1000  # exact overlap is NP-complete; past this many candidates, assume the worst
-_MOST_READERS_IN_ONE_PLAN = 8
+_MOST_WRITES_IN_ONE_PLAN = 256
+_MOST_UNINTERRUPTIBLE_WORK = 1 << 28  # in the units of Operator.cost
 
 # Each is called, under the engine's lock, with the writes that are about to happen.
 write_listeners: list[Callable[[Sequence[Write]], None]] = []
 
 
-def write(writes: Sequence[Write], spent: Collection[Node] = ()) -> None:
+def write(writes: Sequence[Write], spent: Collection[Node] = (), is_named: bool = True) -> None:
     """Perform the writes as if every value had been computed first.
 
     The values in `spent` may go on as readers of their destinations, instead of being protected.
+    `is_named` is false if no tensor of theirs outlives the statement.
     """
     with lock:
         for listener in write_listeners:
             listener(writes)
+        if len(writes) > 1:
+            spent = () if any_overlap(destination for destination, _ in writes) else set(spent)
         readers: list[Node] = []
-        outdated: Collection[Node] = ()
+        outdated: list[Node] = []
         for destination, _ in writes:
             if destination.storage.extent.watched:
-                readers, outdated = _secure_readers(writes, spent)
+                readers, outdated = secure(writes, spent)
                 break
-        if readers or len(writes) > 1 or eager.ENABLED or recording.state.recorder:
-            only_maps = _run(Job(writes, readers, spent))
+        if readers or (outdated and (is_named or any(value.users for value in outdated))):
+            _perform_whole(writes, spent, readers, outdated)
         else:
-            only_maps = _write_one(writes, spent)
-        if outdated or not only_maps:
-            # A value with several destinations ends up in a private one, if it has any.
-            for destination, value in sorted(writes, key=lambda pair: not pair[0].storage.extent.is_exposed):
-                is_private = not destination.storage.extent.is_exposed
-                if value in spent and value.op is not LOAD and (is_private or value in outdated):
-                    value.redefine(_COPY, destination)
+            _perform(writes, spent, readers, outdated)
 
 
 def protect(destination: Node) -> None:
@@ -58,94 +51,45 @@ def protect(destination: Node) -> None:
     with lock:
         for listener in write_listeners:
             listener([(destination, destination)])
-        evaluate(_secure_readers([(destination, destination)], ())[0])
+        evaluate(secure([(destination, destination)], ())[0])
 
 
-def overlaps(first: Node, second: Node) -> bool:
-    """Whether two loads may have a byte in common."""
-    a, b = first.layout, second.layout
-    if first.address + a.low >= second.address + b.high or second.address + b.low >= first.address + a.high:
-        return False
-    return first.address == second.address or _meet(a, b, second.address - first.address)
+def _perform_whole(
+    writes: Sequence[Write], spent: Collection[Node], readers: list[Node], outdated: list[Node]
+) -> None:
+    """`_perform`, for a write that would take other tensors' values with it if it stopped halfway."""
+    graph = reachable([*readers, *(value for _, value in writes)])
+    work = sum(node.layout.size * (element_cost(node) or 1) for node in graph)
+    # A GPU finishes what it has been given, and a traced function's tensors end with the function.
+    if (
+        work > _MOST_UNINTERRUPTIBLE_WORK
+        and writes[0][0].layout.device == "cpu"
+        and not recording.state.recorder
+    ):
+        evaluate(readers + outdated)
+        _perform(writes, spent, [], [])
+    else:
+        with interrupts.Deferred():
+            _perform(writes, spent, readers, outdated)
 
 
-@functools.lru_cache(maxsize=1024)
-def _meet(first: Layout, second: Layout, distance: int) -> bool:
-    anywhere = 1 << 60  # NumPy only does arithmetic on the addresses
-    arrays = memory.as_ndarray(first, None, anywhere), memory.as_ndarray(second, None, anywhere + distance)
-    try:
-        return np.shares_memory(*arrays, max_work=_OVERLAP_EFFORT)  # type: ignore
-    except np.exceptions.TooHardError:
-        return True
-
-
-def _secure_readers(writes: Sequence[Write], spent: Collection[Node]) -> tuple[list[Node], list[Node]]:
-    """Move readers of the destinations to a snapshot, or else return them, to be computed with the write.
-
-    Also returns the spent values that read the destinations.
-    """
-    threatened: dict[Node, None] = {}
-    for destination, _ in writes:
-        for node in loads_in_use(destination.storage.extent):
-            if overlaps(node, destination):
-                threatened[node] = None
-    loads = list(threatened)
-    readers: list[Node] = []
-    outdated: list[Node] = []
-    seen: set[Node] = set()
-    stack = list(loads)
-    while stack:
-        for user in stack.pop().live_users():
-            if user not in seen:
-                seen.add(user)
-                (outdated if user in spent else readers if user.has_handle else stack).append(user)
-    if not readers:
-        return readers, outdated
-    # Computing a reader costs a write and is probably wanted anyway; a snapshot costs a read and a write.
-    is_dearer = sum(node.layout.nbytes for node in readers) > 2 * min(_span(loads)[1], _nbytes(loads))
-    # If the write itself reads the memory out of step, the same snapshot spares it a temporary.
-    in_step = {(destination.address, destination.layout) for destination, _ in writes}
-    operands = reachable(value for _, value in writes)
-    is_dearer |= any(node in operands and (node.address, node.layout) not in in_step for node in loads)
-    # Nor may a write fail on account of some other expression's data.
-    if is_dearer or any(isinstance(node.op, Require) for node in reachable(readers)):
-        _snapshot(loads, "a pending expression reads memory that is being written")
-        return [], []
-    if len(readers) > _MOST_READERS_IN_ONE_PLAN or not all(node.layout.size for node in readers):
-        evaluate(readers)
-    return pending(readers), outdated
-
-
-def _span(loads: Iterable[Node]) -> tuple[int, int]:
-    """The first address that the loads touch, and the bytes from there to the last."""
-    edges = [node.address + edge for node in loads for edge in (node.layout.low, node.layout.high)]
-    return min(edges), max(edges) - min(edges)
-
-
-def _nbytes(nodes: Iterable[Node]) -> int:
-    return sum(node.layout.nbytes for node in nodes)
-
-
-def _snapshot(loads: Sequence[Node], reason: str) -> None:
-    """Move the loads' users to a copy: of the whole range once, or of each load if that is less."""
-    for extent in {node.storage.extent for node in loads}:
-        group = [node for node in loads if node.storage.extent is extent]
-        start, span = _span(group)
-        count_copy(reason)
-        if span <= _nbytes(group):
-            whole = _copy_of(load(dense((span,), U8, group[0].layout.device), group[0].storage, start))
-            evaluate([whole])
-            twins = [load(node.layout, whole.storage, whole.address + node.address - start) for node in group]
-        else:
-            twins = [_copy_of(node) for node in group]
-            evaluate(twins)
-        for node, twin in zip(group, twins, strict=True):
-            node.hand_users_to(twin)
-
-
-def _copy_of(node: Node) -> Node:
-    layout = node.layout
-    return Node(_COPY, (node,), dense(layout.shape, layout.dtype, layout.device, copy_order(layout)))
+def _perform(
+    writes: Sequence[Write], spent: Collection[Node], readers: list[Node], outdated: list[Node]
+) -> None:
+    """Compute the readers with the writes. The outdated values read their destinations afterwards."""
+    if len(writes) > _MOST_WRITES_IN_ONE_PLAN:
+        _write_through_temporaries(writes, readers, "one plan cannot take so many destinations")
+        return
+    if readers or len(writes) > 1 or eager.ENABLED or recording.state.recorder:
+        only_maps = _run(Job(writes, readers, spent))
+    else:
+        only_maps = _write_one(writes, spent)
+    if outdated or not only_maps:
+        # A value with several destinations ends up in a private one, if it has any.
+        for destination, value in sorted(writes, key=lambda pair: not pair[0].storage.extent.is_exposed):
+            is_private = not destination.storage.extent.is_exposed
+            if value in spent and value.op is not LOAD and (is_private or value in outdated):
+                value.redefine(COPY, destination)
 
 
 def _write_one(writes: Sequence[Write], spent: Collection[Node]) -> bool:
@@ -173,7 +117,7 @@ def _run(job: Job) -> bool:
     if not eager.ENABLED:
         if any(destination.layout.overlaps_itself for destination, _ in writes):
             reason = "the destination overlaps itself"
-        elif any(overlaps(a, b) for (a, _), (b, _) in itertools.combinations(writes, 2)):
+        elif len(writes) > 1 and any_overlap(destination for destination, _ in writes):
             reason = "two destinations overlap"
         else:
             reason = _hazard(job.plan(), writes, job.capture.leaves)
@@ -204,7 +148,7 @@ def _hazard(plan: Executable, writes: Sequence[Write], leaves: Sequence[Node]) -
 
 
 def _write_through_temporaries(writes: Sequence[Write], readers: list[Node], reason: str) -> None:
-    values = [value if value in pending([value]) else _copy_of(value) for _, value in writes]
+    values = [value if value in pending([value]) else copy_of(value) for _, value in writes]
     evaluate(values + readers)
     for (destination, _), value in zip(writes, values, strict=True):
         count_copy(reason)

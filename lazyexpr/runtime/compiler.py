@@ -4,6 +4,7 @@ import functools
 from typing import Any, NamedTuple
 
 from lazyexpr.codegen import cpu
+from lazyexpr.codegen.cpu import stoppable
 from lazyexpr.counters import totals
 from lazyexpr.ir.kernel import Kernel
 from lazyexpr.runtime import disk_cache, jit
@@ -30,6 +31,7 @@ def load(source: str, is_kernel: bool = False) -> jit.Library:
 
 
 @functools.lru_cache(maxsize=1024)
-def compiled(kernel: Kernel) -> Compiled:
-    library = load(cpu.llvm_ir(kernel, instructions()), is_kernel=True)
+def compiled(kernel: Kernel, is_stoppable: bool = False) -> Compiled:
+    lower = stoppable.llvm_ir if is_stoppable else cpu.llvm_ir
+    library = load(lower(kernel, instructions()), is_kernel=True)
     return Compiled(library.function(cpu.ENTRY, None), library.address(cpu.ENTRY))

@@ -1,22 +1,24 @@
 """Running a plan's steps on the CPU."""
 
+import ctypes
 import functools
+import itertools
 import operator
 import struct
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 import numpy as np
 
 from lazyexpr.counters import totals
-from lazyexpr.plan.cpu_schedule import Cpu
+from lazyexpr.plan.cpu_schedule import SCRATCH_BYTES, Cpu
 from lazyexpr.plan.steps import Call, Launch, Steps
-from lazyexpr.runtime import compiler, memory, workers
+from lazyexpr.runtime import compiler, interrupts, memory, workers
 from lazyexpr.runtime.runner import Run, Runner
 
-# In the units of Operator.cost: the least work that pays for waking threads, and the most that runs
-# before Python gets a chance to notice Ctrl-C.
-_THREADED_WORK = 1 << 18
-_UNINTERRUPTED_WORK = 1 << 29
+# In the units of Operator.cost, one of which takes between 0.05 and 4 nanoseconds.
+_THREADED_WORK = 1 << 18  # the least that pays for waking threads
+_UNINTERRUPTED_WORK = 1 << 26  # the most that a thread does before Ctrl-C can be noticed
 
 _share = struct.Struct("Q3q").pack  # scratch memory, a range of tasks, and how many threads are at work
 
@@ -34,8 +36,9 @@ def _runner(step: Launch | Call, thread_count: int) -> Runner:
         return Runner(functools.partial(_call_library, step))
     if step.work < _THREADED_WORK and not step.control_bytes:
         return _SmallLaunch(step)
-    threads = thread_count if step.tasks > 1 and step.work >= _THREADED_WORK else 1
-    return Runner(functools.partial(_launch, step, compiler.compiled(step.kernel), threads))
+    threads = min(thread_count, step.tasks) if step.work >= _THREADED_WORK else 1
+    has_long_tasks = step.work > _UNINTERRUPTED_WORK * step.tasks
+    return _StoppableLaunch(step, threads) if has_long_tasks else _BatchedLaunch(step, threads)
 
 
 class _SmallLaunch(Runner):
@@ -71,28 +74,84 @@ class _SmallLaunch(Runner):
         return run
 
 
+class _LargeLaunch(Runner, ABC):
+    """A kernel that needs threads, or a control block for its failures and for what its tasks hand on."""
+
+    def __init__(self, launch: Launch, threads: int) -> None:
+        self._launch = launch
+        self._threads = threads
+        super().__init__(lambda slots: self.prepared()(slots))
+
+    def prepared(self) -> Run:
+        launch, run_tasks = self._launch, self._prepared_tasks()
+        control = np.zeros(launch.control_bytes // 8, np.int64) if launch.control_bytes else None
+
+        def run(slots: list[bytes]) -> None:
+            totals.launches += 1
+            totals.threaded_launches += self._threads > 1
+            if control is None:
+                run_tasks(_arguments(launch, slots))
+                return
+            run_tasks(_arguments(launch, slots) + control.ctypes.data.to_bytes(8, "little"))
+            if launch.failures and control[0]:
+                failure = launch.failures[control[0] - 1]
+                raise failure.exception(failure.message)
+
+        return run
+
+    @abstractmethod
+    def _prepared_tasks(self) -> Callable[[bytes], None]:
+        """What runs all the tasks on a block of arguments."""
+
+
+class _BatchedLaunch(_LargeLaunch):
+    """Short tasks go to the pool in batches, between which Python can raise KeyboardInterrupt."""
+
+    def __init__(self, launch: Launch, threads: int) -> None:
+        super().__init__(launch, threads)
+        self._kernel = compiler.compiled(launch.kernel)
+        self._batch = launch.tasks * _UNINTERRUPTED_WORK // max(launch.work, 1) * threads
+
+    def _prepared_tasks(self) -> Callable[[bytes], None]:
+        if self._threads > 1:
+            workers.shared_pool().hire(self._threads - 1)
+        return self._run_batches
+
+    def _run_batches(self, arguments: bytes) -> None:
+        kernel, threads, tasks = self._kernel, self._threads, self._launch.tasks
+        for first in range(0, tasks, self._batch):
+            last = min(first + self._batch, tasks)
+            if threads > 1:
+                workers.shared_pool().run(kernel.address, arguments, first, last, threads)
+            else:
+                kernel.call(arguments, _share(workers.scratch, first, last, 1))
+
+
+class _StoppableLaunch(_LargeLaunch):
+    """Long tasks, such as an ordered scan or a scatter, run on threads that Ctrl-C can call off."""
+
+    def __init__(self, launch: Launch, threads: int) -> None:
+        super().__init__(launch, threads)
+        self._kernel = compiler.compiled(launch.kernel, is_stoppable=True)
+
+    def _prepared_tasks(self) -> Callable[[bytes], None]:
+        return functools.partial(
+            self._run_tasks, [memory.allocate(SCRATCH_BYTES) for _ in range(self._threads)]
+        )
+
+    def _run_tasks(self, scratches: list[memory.Storage], arguments: bytes) -> None:
+        tasks = iter(range(self._launch.tasks))  # claimed in increasing order, which a split scan relies on
+
+        def work(scratch: memory.Storage, stop: ctypes.c_int64) -> None:
+            flag = ctypes.addressof(stop).to_bytes(8, "little")
+            for task in itertools.takewhile(lambda _: not stop.value, tasks):
+                self._kernel.call(arguments, _share(scratch.address, task, task + 1, self._threads) + flag)
+
+        interrupts.run_stoppably([functools.partial(work, scratch) for scratch in scratches])
+
+
 def _arguments(launch: Launch, slots: list[bytes]) -> bytes:
     return launch.sizes + b"".join([slots[slot] for slot in launch.slots])
-
-
-def _launch(launch: Launch, kernel: compiler.Compiled, threads: int, slots: list[bytes]) -> None:
-    """Run the tasks in batches, between which Python can raise KeyboardInterrupt."""
-    totals.launches += 1
-    totals.threaded_launches += threads > 1
-    arguments, tasks = _arguments(launch, slots), launch.tasks
-    if launch.control_bytes:
-        control = np.zeros(launch.control_bytes // 8, np.int64)
-        arguments += control.ctypes.data.to_bytes(8, "little")
-    batch = max(tasks * _UNINTERRUPTED_WORK // max(launch.work, 1), 1) * threads
-    for first in range(0, tasks, batch):
-        last = min(first + batch, tasks)
-        if threads > 1:
-            workers.shared_pool().run(kernel.address, arguments, first, last, threads)
-        else:
-            kernel.call(arguments, _share(workers.scratch, first, last, 1))
-    if launch.failures and control[0]:
-        failure = launch.failures[control[0] - 1]
-        raise failure.exception(failure.message)
 
 
 def _call_library(call: Call, slots: list[bytes]) -> None:

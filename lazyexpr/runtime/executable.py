@@ -30,11 +30,12 @@ class Executable:
         # All at once, so that running out of memory leaves the outputs untouched.
         temporaries = [memory.allocate(nbytes, self.device) for nbytes in self.steps.temporaries]
         slots = slots + [storage.address.to_bytes(8, "little") for storage in temporaries]
+        runs = [runner.prepared() for runner in self._runners]
         totals.temporary_bytes += sum(self.steps.temporaries)
         for reason in self._reasons:
             totals.reasons[reason] += 1
-        for runner in self._runners:
-            runner.run(slots)
+        for run in runs:
+            run(slots)
 
 
 @functools.lru_cache(maxsize=1024)

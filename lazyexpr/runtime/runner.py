@@ -10,11 +10,16 @@ class Runner:
     """A step that is ready to run.
 
     Callers that will repeat it say how in advance. A subclass whose step is so short that the Python
-    around it counts overrides those two methods, to do at once whatever need not be done each time.
+    around it counts overrides `bound` and `rearranged`,
+    to do at once whatever need not be done each time.
     """
 
     def __init__(self, run: Run) -> None:
         self.run = run
+
+    def prepared(self) -> Run:
+        """`run` for one use, with any memory of its own allocated now."""
+        return self.run
 
     def bound(self, slots: list[bytes]) -> Callable[[], None]:
         """`run` on these very slots."""

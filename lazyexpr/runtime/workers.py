@@ -8,7 +8,7 @@ from ctypes import c_char_p, c_int64, c_void_p
 
 from lazyexpr.codegen.cpu import pool
 from lazyexpr.plan.cpu_schedule import SCRATCH_BYTES
-from lazyexpr.runtime import compiler
+from lazyexpr.runtime import compiler, interrupts
 
 _libc = ctypes.CDLL(None)
 _libc.calloc.restype = c_void_p
@@ -39,14 +39,19 @@ class _Pool:
         _libc.pthread_cond_init(c_void_p(self._state + pool.CONDITION), None)
 
     def run(self, kernel: int, arguments: bytes, first: int, last: int, threads: int) -> None:
+        """Run a range of tasks, here and on those of `threads - 1` workers that have been hired."""
         helpers = min(threads, last - first) - 1
-        while len(self._workers) < helpers:
-            self._hire()
         if _HAS_AFFINITY and (cpu := _libc.sched_getcpu()) != self._caller_cpu:
             self._keep_off(cpu)
         self._run(self._state, kernel, arguments, scratch, first, last, helpers)
 
-    def _hire(self) -> None:
+    def hire(self, count: int) -> None:
+        """Have at least this many workers."""
+        while len(self._workers) < count:
+            with interrupts.Deferred():  # a thread that is not listed would share its number with the next
+                self._start_worker()
+
+    def _start_worker(self) -> None:
         seat, thread = _forever(24), c_void_p()
         ctypes.memmove(seat, struct.pack("3Q", self._state, _forever(SCRATCH_BYTES), len(self._workers)), 24)
         error = _libc.pthread_create(ctypes.byref(thread), None, c_void_p(self._worker), c_void_p(seat))

@@ -1,0 +1,43 @@
+"""Whether loads have memory in common."""
+
+import functools
+from collections.abc import Iterable
+
+import numpy as np
+
+from lazyexpr.expression.layout import Layout
+from lazyexpr.expression.node import Node
+from lazyexpr.runtime import memory
+
+_EFFORT = 1000  # exact overlap is NP-complete; past this many candidates, assume the worst
+_MOST_INTERLEAVED = 256  # loads whose ranges of addresses all meet, as a matrix's columns do
+
+
+def overlaps(first: Node, second: Node) -> bool:
+    """Whether two loads may have a byte in common."""
+    a, b = first.layout, second.layout
+    if first.address + a.low >= second.address + b.high or second.address + b.low >= first.address + a.high:
+        return False
+    return first.address == second.address or _meet(a, b, second.address - first.address)
+
+
+@functools.lru_cache(maxsize=1024)
+def _meet(first: Layout, second: Layout, distance: int) -> bool:
+    anywhere = 1 << 60  # NumPy only does arithmetic on the addresses
+    arrays = memory.as_ndarray(first, None, anywhere), memory.as_ndarray(second, None, anywhere + distance)
+    try:
+        return np.shares_memory(*arrays, max_work=_EFFORT)  # type: ignore
+    except np.exceptions.TooHardError:
+        return True
+
+
+def any_overlap(loads: Iterable[Node]) -> bool:
+    """Whether any two of the loads may have a byte in common."""
+    unfinished: list[Node] = []
+    for node in sorted(loads, key=lambda node: node.address + node.layout.low):
+        start = node.address + node.layout.low
+        unfinished = [other for other in unfinished if other.address + other.layout.high > start]
+        if len(unfinished) >= _MOST_INTERLEAVED or any(overlaps(other, node) for other in unfinished):
+            return True
+        unfinished.append(node)
+    return False
