@@ -1,50 +1,98 @@
 """Imports go one way, and importing the package does not load the compiler."""
 
 import ast
-import subprocess
-import sys
+import importlib.util
 from pathlib import Path
 
+import pytest
+
 import lazyexpr
+from tests.checks import run_python
 
+ROOT = Path(lazyexpr.__file__).parent.parent
+# From the bottom up. A package imports only from earlier lines, so not from its neighbours on one.
 LAYERS = [
-    {"dtypes", "counters", "locks"},
-    {"ssa"},
-    {"maths"},
-    {"operators"},
-    {"ir"},
-    {"expression", "codegen"},
-    {"plan"},
-    {"runtime"},
-    {"engine"},
-    {"api"},
+    "dtypes counters locks",
+    "ssa",
+    "maths",
+    "operators",
+    "ir",
+    "expression codegen",
+    "plan",
+    "runtime",
+    "engine",
+    "api",
+    "api.core",
+    "api.functions",
+    "api.protocols",
+    "api.tensor",
+    "api.shortcuts",
+    "autodiff dask fft inspection io linalg numpy random tracing",
+    "nn",
 ]
-HEIGHT = {name: height for height, layer in enumerate(LAYERS) for name in layer}
+HEIGHT = {f"lazyexpr.{name}": height for height, layer in enumerate(LAYERS) for name in layer.split()}
+HEIGHT["lazyexpr"] = len(LAYERS)
 
 
-def imports(node):
-    """The packages of ours that a module imports when it runs, so not those for annotations alone."""
-    if isinstance(node, ast.ImportFrom) and node.module.partition(".")[0] == "lazyexpr":
-        yield from node.module.split(".")[1:2] or [alias.name for alias in node.names]
-    elif not (isinstance(node, ast.If) and "TYPE_CHECKING" in ast.unparse(node.test)):
-        for child in ast.iter_child_nodes(node):
-            yield from imports(child)
+def package_of(name):
+    """The entry of HEIGHT that a dotted name lies in."""
+    return name if name in HEIGHT else package_of(name.rpartition(".")[0])
+
+
+def imports(node, folder):
+    """The dotted names that a module imports when it runs, so not those for annotations alone."""
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        source = importlib.util.resolve_name("." * node.level + (node.module or ""), folder)
+        yield from (f"{source}.{alias.name}" for alias in node.names)
+    else:
+        is_for_types = isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
+        for child in node.orelse if is_for_types else ast.iter_child_nodes(node):
+            yield from imports(child, folder)
+
+
+def upward_imports(module, source):
+    own = package_of(module)
+    names = imports(ast.parse(source), module.rpartition(".")[0])
+    ours = [name for name in names if name.partition(".")[0] == "lazyexpr"]
+    return [name for name in ours if package_of(name) != own and HEIGHT[package_of(name)] >= HEIGHT[own]]
+
+
+def modules():
+    paths = (ROOT / "lazyexpr").rglob("*.py")
+    return {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in paths}
+
+
+def test_every_module_has_a_layer_and_every_layer_a_module():
+    assert {package_of(module) for module in modules()} == set(HEIGHT)
+    loose = {module for module in modules() if package_of(module) in ("lazyexpr", "lazyexpr.api")}
+    assert loose == {"lazyexpr.__init__", "lazyexpr.api.__init__"}
 
 
 def test_no_layer_imports_one_above_it():
-    root = Path(lazyexpr.__file__).parent
-    edges = {
-        (path.relative_to(root).with_suffix("").parts[0], imported, path.name)
-        for path in root.rglob("*.py")
-        for imported in imports(ast.parse(path.read_text()))
-    }
-    inner = [edge for edge in edges if edge[0] in HEIGHT and edge[0] != edge[1]]
-    assert inner
-    assert [edge for edge in inner if HEIGHT.get(edge[1], len(LAYERS)) >= HEIGHT[edge[0]]] == []
+    found = {module: upward_imports(module, path.read_text()) for module, path in modules().items()}
+    assert {module: names for module, names in found.items() if names} == {}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import lazyexpr",
+        "import lazyexpr.api.tensor as tensor",
+        "from lazyexpr import nn",
+        "from lazyexpr import exp",
+        "from lazyexpr.api import functions",
+        "from ..functions.shapes import flip",
+        "def late():\n    from lazyexpr.io import save",
+        "if TYPE_CHECKING:\n    pass\nelse:\n    import lazyexpr.fft",
+    ],
+)
+def test_each_way_to_import_is_seen(source):
+    assert len(upward_imports("lazyexpr.api.core.handle", source)) == 1
 
 
 def test_importing_loads_no_compiler_and_no_optional_package():
-    code = "import sys, lazyexpr; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout
+    loaded = run_python("import sys; print(*sys.modules)").split()
     heavy = {"llvmlite", "graphviz", "cuda", "dask", "ml_dtypes", "lazyexpr.plan", "lazyexpr.codegen"}
-    assert heavy.isdisjoint(loaded.split())
+    assert heavy.isdisjoint(loaded)
