@@ -1,5 +1,6 @@
 """The element types that tensors hold."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,12 @@ def kind_of(dtype: DType) -> str:
 def is_bfloat16(dtype: DType) -> bool:
     """Known by name, so that ml_dtypes is imported only by programs that use it."""
     return dtype.type.__name__ == "bfloat16"
+
+
+def float_info(dtype: DType) -> "np.finfo[Any]":
+    """`np.finfo`, which does not know bfloat16."""
+    info: np.finfo[Any] = (sys.modules["ml_dtypes"] if is_bfloat16(dtype) else np).finfo(dtype)
+    return info
 
 
 def is_half(dtype: DType) -> bool:

@@ -1,9 +1,10 @@
-"""Derive every polynomial and constant of the maths library: `python scripts/derive_coefficients.py`.
+"""Derive every polynomial and constant of the maths library: `python -m scripts.derive_coefficients`.
 
 Each polynomial is a weighted minimax fit. Its coefficients are rounded one at a time, lowest
 first, and the rest are fitted again each time, so that they make up for the rounding.
 """
 
+import itertools
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -117,7 +118,7 @@ def exp_fit(name: str, function: Function, terms: dict[int, int]) -> Fit:
 def erfc_fit(bits: int, end: int, terms: int) -> Fit:
     floor = mp.mpf(2) ** (5 - PRECISION[bits])  # keeps the fit close even where erfc hardly counts
     return Fit(
-        f"ERFC_{bits}",
+        "LOG2_ERFC",
         "erfc(1 + x) = 2^P(x)",
         lambda x: mp.log(mp.erfc(1 + x), 2),
         lambda x: mp.ln2 * (mp.erfc(1 + x) + floor),
@@ -211,9 +212,9 @@ def lines() -> Iterator[str]:
     yield "Written by scripts/derive_coefficients.py: change that, not this. Coefficients run from the"
     yield 'constant term up, and a constant is the sum of its pieces.\n"""\n'
     yield "Table = dict[int, tuple[float, ...]]\n\n# fmt: off"
-    for fit in FITS:
-        yield f"# {fit.meaning}\n{fit.name}: Table = {{"
-        for bits in fit.terms:
+    for (name, meaning), fits in itertools.groupby(FITS, lambda fit: (fit.name, fit.meaning)):
+        yield f"# {meaning}\n{name}: Table = {{"
+        for fit, bits in [(each, bits) for each in fits for bits in each.terms]:
             coefficients, error = minimax(fit, bits)
             yield f"    {bits}: (  # error 2^{np.log2(error):.1f}"
             yield wrapped([repr(c) for c in coefficients], 8) + "\n    ),"

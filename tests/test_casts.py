@@ -104,6 +104,19 @@ def test_half_conversions_under_either_feature_setting(native, lanes):
         assert_identical(run(function, x, F16, features, lanes), x.astype(F16), dtype, [x])
 
 
+def test_outlined_functions_may_share_a_name():
+    def adding(number):
+        def body(x):
+            return [x + number]
+
+        return body
+
+    def both(x):
+        return x.builder.outline(adding(1), x)[0] * x.builder.outline(adding(2), x)[0]
+
+    assert run(both, np.array([3.0]), F64, Features(), lanes=1).tolist() == [20]
+
+
 def test_a_sign_taken_from_a_float64_is_not_narrowed_by_a_library_call():
     def signed_one(x):
         return half.narrow(copysign(x.to(F32) * 0 + 1, x.to(F32)))

@@ -187,6 +187,11 @@ def test_fma_rounds_once(dtype):
     check_exactly([("fma", [random_bits(dtype, 1001, seed) for seed in range(3)])])
 
 
+def test_the_reference_for_fma_rounds_bfloat16_once():
+    # It serves known scalars and eager mode. 3 * 129 lies midway between 386 and 388.
+    assert [float(lx.fma(*map(bfloat16, (3, 129, c)))) for c in (-1e-30, 1e-30)] == [386, 388]
+
+
 def test_clip_between_numbers_keeps_the_sign_of_zero():
     x = np.array([-0.0, 0.0, -1.0])
     assert_identical(np.asarray(lx.clip(lx.asarray(x), 0.0, 1.0)), np.array([-0.0, 0.0, 0.0]), "clip")

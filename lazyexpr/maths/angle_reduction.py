@@ -10,6 +10,7 @@ from typing import NamedTuple
 from lazyexpr.dtypes import F64, I32, I64, U64
 from lazyexpr.maths.coefficients import INVERSE_PI_WORDS, PI
 from lazyexpr.maths.double_word import DoubleWord, ordered_sum, product, times
+from lazyexpr.maths.integer import upper_product
 from lazyexpr.maths.primitives import bits_of, layout, patched
 from lazyexpr.ssa import Value, Variable, fma, select
 
@@ -111,12 +112,3 @@ def _periods_modulo_two(x: Value, halvings: Value) -> tuple[Value, Value]:
     lower = partial + upper_product(significand, third)
     carry = (lower < partial).to(U64)
     return significand * first + upper_product(significand, second) + carry, lower
-
-
-def upper_product(a: Value, b: Value) -> Value:
-    """The upper word of a 128-bit product."""
-    half = (1 << 32) - 1
-    a_high, a_low, b_high, b_low = a >> 32, a & half, b >> 32, b & half
-    cross = a_high * b_low + ((a_low * b_low) >> 32)
-    other_cross = a_low * b_high + (cross & half)
-    return a_high * b_high + (cross >> 32) + (other_cross >> 32)

@@ -80,9 +80,8 @@ def expm1(z: Complex) -> Complex:
     cosine, sine = direction
     versine = select(cosine > 0.5, sine * sine / (1 + cosine), 1 - cosine)
     power = _exp(z, direction)
-    real = select(
-        (x > -1) & (x < _NEAR_OVERFLOW), fma(exponential.expm1(x), cosine, -versine), power.real - 1
-    )
+    may_cancel = (x > -1) & (x < _NEAR_OVERFLOW)
+    real = select(may_cancel, fma(exponential.expm1(x), cosine, -versine), power.real - 1)
     return cx.choose(is_finite(z.imag) & (x < math.inf), Complex(real, power.imag), cx.scale(direction, x))
 
 

@@ -29,9 +29,8 @@ def sign(z: Complex) -> Complex:
     size = modulus(scaled)
     infinite = Complex(*map(is_infinite, z))
     axis = Complex(*(select(along, signed_one(part), 0) for along, part in zip(infinite, z, strict=True)))
-    direction = cx.choose(
-        infinite.real ^ infinite.imag, axis, Complex(scaled.real / size, scaled.imag / size)
-    )
+    unit = Complex(scaled.real / size, scaled.imag / size)
+    direction = cx.choose(infinite.real ^ infinite.imag, axis, unit)
     return cx.choose(size.eq(0), cx.constant(0, z), direction)
 
 

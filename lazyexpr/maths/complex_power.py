@@ -17,12 +17,11 @@ from lazyexpr.maths.complex_logarithm import log
 from lazyexpr.maths.complex_precision import Compensated, in_float64
 from lazyexpr.maths.double_word import split
 from lazyexpr.maths.elements import Complex
-from lazyexpr.maths.primitives import patched
+from lazyexpr.maths.primitives import layout, low_bits_as_exponent, patched
 from lazyexpr.ssa import Value, Variable, select
 
 _MULTIPLY_BELOW = 100  # NumPy's bound on a whole exponent
 _SQUARINGS, _DEGREE = 6, 15  # pi / 2**6 leaves a Taylor remainder under 2**-110
-_BIAS, _FRACTION_BITS = 1023, 52
 
 
 class _Accumulator:
@@ -55,7 +54,7 @@ def _small_exp(z: Complex) -> Compensated:
 
 
 def _exponent(x: Value) -> Value:
-    return (x.view(I64) >> _FRACTION_BITS) - _BIAS
+    return (x.view(I64) >> layout(x).fraction_bits) - layout(x).bias
 
 
 def _compensated_log(z: Complex) -> Compensated:
@@ -63,14 +62,13 @@ def _compensated_log(z: Complex) -> Compensated:
     factor = cx.headroom(z)
     lifted = cx.scale(z, factor)
     exponent = _exponent(cx.extent(lifted) * math.sqrt(2))
-    near_one = cx.scale(lifted, ((_BIAS - exponent) << _FRACTION_BITS).view(F64))
+    near_one = cx.scale(lifted, low_bits_as_exponent((layout(factor).bias - exponent).view(F64)))
     guess = log(near_one)
     ratio = Compensated.exact(near_one).times(_small_exp(cx.negative(guess)))
     step = cx.add(cx.subtract(ratio.value, cx.constant(1, z)), ratio.error)
     doublings = Complex(casts.small_to_float64(exponent - _exponent(factor)), z.real.like(0))
-    value, error = Compensated(guess, step).plus(
-        Compensated.exact(doublings).times(Compensated.constant(LN_2[64], z))
-    )
+    of_doublings = Compensated.exact(doublings).times(Compensated.constant(LN_2[64], z))
+    value, error = Compensated(guess, step).plus(of_doublings)
     return Compensated(cx.choose(cx.is_finite(z), Complex(value.real, guess.imag), log(z)), error)
 
 
@@ -83,9 +81,8 @@ def _infinite_product(a: Complex, b: Complex) -> Complex:
         return Complex(*map(select, map(floating.is_infinite, z), map(floating.sign, z), finite))
 
     retried = cx.scale(cx.multiply(direction(a), direction(b)), math.inf)
-    return cx.choose(
-        cx.is_infinite(a) | cx.is_infinite(b), retried, cx.constant(complex(math.nan, math.nan), a)
-    )
+    undefined = cx.constant(complex(math.nan, math.nan), a)
+    return cx.choose(cx.is_infinite(a) | cx.is_infinite(b), retried, undefined)
 
 
 def _by_logarithm(z: Complex, w: Complex) -> Complex:
@@ -119,9 +116,9 @@ def power(z: Complex, w: Complex) -> Complex:
     product = _by_multiplying(z, count)
     result = patched(product, count < 0, lambda: cx.divide(one, product))
     # A product that left the range says nothing about its reciprocal.
-    out_of_range = cx.is_finite(z) & ~(cx.is_finite(product) & (cx.extent(product) >= 2.0 ** (1 - _BIAS)))
+    is_normal = cx.is_finite(product) & (cx.extent(product) >= layout(count).smallest_normal)
+    out_of_range = cx.is_finite(z) & ~is_normal
     result = patched(result, ~whole | (count < 0) & out_of_range, lambda: _by_logarithm(z, w))
     of_zero = select(w.real > 0, w.real.like(0), math.nan)
-    return cx.choose(
-        cx.is_zero(w), one, cx.choose(cx.is_zero(z), Complex(of_zero, of_zero), Complex(*result))
-    )
+    general = cx.choose(cx.is_zero(z), Complex(of_zero, of_zero), Complex(*result))
+    return cx.choose(cx.is_zero(w), one, general)

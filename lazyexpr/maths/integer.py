@@ -33,6 +33,15 @@ def shift_right(x: Value, count: Value) -> Value:
     return shifted if x.dtype.kind == "i" else select(count < x.bits, shifted, 0)
 
 
+def upper_product(a: Value, b: Value) -> Value:
+    """The upper word of the 128-bit product of two uint64."""
+    half = (1 << 32) - 1
+    a_high, a_low, b_high, b_low = a >> 32, a & half, b >> 32, b & half
+    cross = a_high * b_low + ((a_low * b_low) >> 32)
+    other_cross = a_low * b_high + (cross & half)
+    return a_high * b_high + (cross >> 32) + (other_cross >> 32)
+
+
 def _hardware_quotient(a: Value, b: Value, floored: bool) -> Value:
     if a.dtype.kind == "u":
         return a // b.max(1)

@@ -7,8 +7,8 @@ draw has a block to itself, so it does not matter which lane, thread or device c
 import math
 
 from lazyexpr.dtypes import F32, I32, I64, U64
-from lazyexpr.maths.angle_reduction import upper_product
 from lazyexpr.maths.casts import small_to_float64
+from lazyexpr.maths.integer import upper_product
 from lazyexpr.maths.logarithm import log_of_normal
 from lazyexpr.maths.primitives import sqrt
 from lazyexpr.maths.trigonometric import sin_near_zero

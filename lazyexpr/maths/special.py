@@ -1,11 +1,10 @@
 """The error function and the logistic sigmoid."""
 
-from lazyexpr.maths.coefficients import ERF, ERFC_32, ERFC_64
+from lazyexpr.maths.coefficients import ERF, LOG2_ERFC
 from lazyexpr.maths.exponential import exp2_in_range, exp_of_negative
 from lazyexpr.maths.primitives import at_most, copysign, polynomial
 from lazyexpr.ssa import Value, fma, select
 
-_LOG2_ERFC = ERFC_32 | ERFC_64
 _ERF_ROUNDS_TO_ONE = {32: 4, 64: 6}
 
 
@@ -13,7 +12,7 @@ def erf(x: Value) -> Value:
     """A polynomial below 1, and 1 - erfc above, where log(erfc) is close to a parabola."""
     size = at_most(abs(x), _ERF_ROUNDS_TO_ONE[x.bits])
     inner = fma(size, polynomial(size * size, ERF[x.bits]), size)
-    complement = exp2_in_range(polynomial(size - 1, _LOG2_ERFC[x.bits]), accuracy=x.bits)
+    complement = exp2_in_range(polynomial(size - 1, LOG2_ERFC[x.bits]), accuracy=x.bits)
     return copysign(select(size < 1, inner, 1 - complement), x)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lazyexpr.dtypes import F64, U64, DType
+from lazyexpr.dtypes import F64, U64, DType, float_info
 from lazyexpr.maths import philox
 
 
@@ -32,7 +32,7 @@ def sigmoid(x: ArrayLike) -> NDArray[Any]:
 
 def _round(exact: Fraction, dtype: DType) -> float:
     """The nearest value of `dtype`. Going by way of float64 would round twice."""
-    info, size = np.finfo(dtype), abs(exact)
+    info, size = float_info(dtype), abs(exact)
     exponent = size.numerator.bit_length() - size.denominator.bit_length()  # the denominator is 2**k
     spacing = Fraction(2) ** (max(exponent, info.minexp) - info.nmant)
     rounded = round(size / spacing) * spacing

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ class Module:
         self.features = features
         self.functions: list[Builder] = []
         self.globals: dict[str, str] = {}
-        self.outlined: dict[str, list[Value]] = {}
+        self._outlined: dict[Hashable, tuple[Builder, list[Value]]] = {}
 
     def function(
         self, name: str, parameters: Sequence[tuple[DType, int]], linkage: str = "", attributes: str = ""
@@ -32,6 +32,18 @@ class Module:
         """Begin a function whose parameters have the given (dtype, lanes)."""
         self.functions.append(Builder(self, name, parameters, linkage, attributes))
         return self.functions[-1]
+
+    def outline(
+        self, body: Callable[..., Sequence[Value]], parameters: tuple[tuple[DType, int], ...]
+    ) -> tuple[Builder, list[Value]]:
+        """The function that `body` writes for these parameters, and its results."""
+        if (body, parameters) not in self._outlined:
+            name = f"{body.__name__}_{len(self.functions)}"
+            callee = self.function(name, parameters, "internal", "noinline")
+            results = list(body(*callee.parameters))
+            callee.returns(*results)
+            self._outlined[body, parameters] = callee, results
+        return self._outlined[body, parameters]
 
     def __str__(self) -> str:
         return "\n".join([*map(str, self.functions), *self.globals.values(), ""])
@@ -154,17 +166,11 @@ class Builder:
         """Call `body`, compiled once per module and argument types as a function of its own.
 
         This keeps long or rarely run code out of the loop, and out of the compile time when it
-        is used more than once. `body` is known by its name and must use only its arguments.
+        is used more than once. `body` must use only its arguments.
         """
-        name = "_".join([body.__name__, *(f"{a.dtype.name}x{a.lanes}" for a in arguments)])
-        if name not in self.module.outlined:
-            kinds = [(argument.dtype, argument.lanes) for argument in arguments]
-            callee = self.module.function(name, kinds, "internal", "noinline")
-            self.module.outlined[name] = list(body(*callee.parameters))
-            callee.returns(*self.module.outlined[name])
-        results = self.module.outlined[name]
-        returns = results[0].builder._returns
-        call = f"call {returns} @{name}({', '.join(map(str, arguments))})"
+        callee, results = self.module.outline(body, tuple((a.dtype, a.lanes) for a in arguments))
+        returns = callee._returns
+        call = f"call {returns} @{callee.name}({', '.join(map(str, arguments))})"
         if len(results) == 1:
             return [self.emit(call, results[0].dtype, results[0].lanes)]
         packed = self._fresh("%v")
