@@ -5,7 +5,7 @@ PYTHONS ?= python3.11 python3.12 python3.13
 PARALLEL = -n auto --maxprocesses 8
 VERSION_TESTS = $(patsubst %,tests/test_%.py,array_api bfloat16 casts)
 
-.PHONY: test demo lint fuzz sweep sample versions oldest reference bench clean
+.PHONY: test demo lint fuzz sweep sample versions oldest reference wheel bench clean
 .DELETE_ON_ERROR:
 
 test: .venv/has-test
@@ -31,6 +31,13 @@ sample: .venv/has-test
 
 reference: .venv/has-test
 	.venv/bin/python -m scripts.write_reference
+
+# Builds dist/*.whl, and checks that it holds every file of the package.
+wheel: | .venv/pyvenv.cfg
+	rm -rf build dist
+	.venv/bin/python -m pip wheel --quiet --no-deps --wheel-dir dist .
+	.venv/bin/python -m zipfile --extract dist/*.whl build/unpacked
+	diff --recursive --exclude __pycache__ lazyexpr build/unpacked/lazyexpr
 
 # Every dependency at its lower bound, on the tests that lean most on NumPy, LLVM and the extras.
 oldest: .venv-oldest/ready
