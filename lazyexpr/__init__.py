@@ -4,6 +4,7 @@ import importlib as _importlib
 import typing as _typing
 from math import e, inf, nan, pi
 
+from numpy import __all__ as _numpy_names
 from numpy import (
     bool,
     complex64,
@@ -183,7 +184,8 @@ if not _typing.TYPE_CHECKING:  # or a type checker would accept any name at all
         if name in _LENT_TO_XARRAY:
             return getattr(_importlib.import_module("lazyexpr.numpy"), name)
         if name not in _ON_DEMAND:
-            raise AttributeError(f"module 'lazyexpr' has no attribute {name!r}")
+            hint = ", but lazyexpr.numpy has" if name in _numpy_names else ""
+            raise AttributeError(f"module 'lazyexpr' has no attribute {name!r}{hint}")
         module = _importlib.import_module(f"lazyexpr.{_ON_DEMAND[name]}")
         return _publish(name, getattr(module, name, module))
 

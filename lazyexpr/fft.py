@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from lazyexpr.api.core.arguments import Axes, as_axes
 from lazyexpr.api.core.fallback import by_numpy
 from lazyexpr.api.core.operands import tensor_of
 from lazyexpr.api.functions.creation import asarray
 from lazyexpr.api.functions.rearranging import roll
-from lazyexpr.api.functions.shapes import Axes, as_axes
 from lazyexpr.api.tensor import Tensor
 
 __all__ = [

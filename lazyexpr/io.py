@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import io
 import math
+import operator
 import os
 import stat
 import struct
@@ -42,6 +43,7 @@ _NPY_HEADERS = {(1, 0): ("<H", npy.read_array_header_1_0), (2, 0): ("<I", npy.re
 
 def save(file: File, x: Any) -> None:
     """Write `x` in NumPy's format. A path gets the suffix .npy if it lacks it."""
+    _check_file(file, "write")
     array = _on_host(x)
     if is_bfloat16(array.dtype):
         raise TypeError("the .npy format has no name for bfloat16: convert to float32 first")
@@ -100,6 +102,7 @@ def save_mshadow(file: File, x: Any) -> None:
 
     A path is replaced. To put several records in a file, pass an open stream.
     """
+    _check_file(file, "write")
     x = tensor_of(x)
     if not x.ndim or max(x.shape) >> 32:
         raise ValueError(f"a record needs at least one axis, and extents below 2**32, not shape {x.shape}")
@@ -113,7 +116,7 @@ def save_mshadow(file: File, x: Any) -> None:
 
 def load_mshadow(file: File, ndim: int, dtype: DTypeLike = "float32", *, device: str | None = None) -> Tensor:
     """Read one record, which says neither its rank nor its dtype. A stream is left at the next one."""
-    if not 1 <= ndim <= MAX_AXES:
+    if not 1 <= operator.index(ndim) <= MAX_AXES:
         raise ValueError(f"ndim must be from 1 to {MAX_AXES}, not {ndim}")
     dtype, device = native(supported(dtype)), checked_device(device)
     with _reading(file) as stream:
@@ -121,11 +124,18 @@ def load_mshadow(file: File, ndim: int, dtype: DTypeLike = "float32", *, device:
         return asarray(little_endian(_read_array(stream, shape, dtype)), device=device)
 
 
+def _check_file(file: File, method: str) -> None:
+    is_stream = hasattr(file, method) and not isinstance(file, io.TextIOBase)
+    if not (is_stream or isinstance(file, str | os.PathLike)):
+        raise TypeError(f"file must be a path or a binary stream, not {type(file).__name__}")
+
+
 def _on_host(x: Any) -> NDArray[Any]:
     return to_ndarray(x) if isinstance(x, np.ndarray) else peek(tensor_of(x))
 
 
 def _reading(file: File) -> contextlib.AbstractContextManager[IO[bytes]]:
+    _check_file(file, "read")
     return open(file, "rb") if isinstance(file, str | os.PathLike) else contextlib.nullcontext(file)
 
 

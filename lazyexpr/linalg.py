@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from lazyexpr.api.core.arguments import Axes
 from lazyexpr.api.core.fallback import by_numpy, several_by_numpy
 from lazyexpr.api.core.handle import READ_ONLY, view
 from lazyexpr.api.core.operands import tensor_of
@@ -17,7 +18,7 @@ from lazyexpr.api.functions import products, reductions
 from lazyexpr.api.functions.from_table import sqrt
 from lazyexpr.api.functions.joining import stack
 from lazyexpr.api.functions.products import matmul, tensordot, vecdot
-from lazyexpr.api.functions.shapes import Axes, matrix_transpose, unstack
+from lazyexpr.api.functions.shapes import matrix_transpose, unstack
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.dtypes import F64
 

@@ -13,16 +13,16 @@ from typing import Any
 
 import numpy as np
 
+from lazyexpr.api.core.arguments import Axes, ShapeLike, as_axes, as_shape, checked_shape
 from lazyexpr.api.core.handle import wrap
 from lazyexpr.api.core.operands import tensor_of
 from lazyexpr.api.functions import monoids, shapes
-from lazyexpr.api.functions.creation import ShapeLike, as_shape, astype, checked_shape, constant
+from lazyexpr.api.functions.creation import astype, constant
 from lazyexpr.api.functions.elementwise import where
 from lazyexpr.api.functions.from_table import exp, isfinite, log
 from lazyexpr.api.functions.joining import pad
 from lazyexpr.api.functions.rearranging import sliding_window_view
 from lazyexpr.api.functions.reductions import working_dtype
-from lazyexpr.api.functions.shapes import Axes
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.autodiff import stop_gradient
 from lazyexpr.autodiff.views import view_adjoint, zeros
@@ -83,7 +83,7 @@ def logsumexp(x: Any, axis: Axes | None = -1, *, keepdims: bool = False) -> Tens
     peak = _peak(x, axis) if x.size else tensor_of(x.dtype.type(0))
     peak = where(isfinite(peak), peak, 0)
     total = log(exp(x - peak).sum(axis, keepdims=True)) + peak
-    return (total if keepdims else total.squeeze(shapes.as_axes(axis, x.ndim))).astype(dtype, copy=False)
+    return (total if keepdims else total.squeeze(as_axes(axis, x.ndim))).astype(dtype, copy=False)
 
 
 def _pair(value: Pair, name: str, least: int = 1) -> Shape:

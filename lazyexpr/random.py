@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from lazyexpr.api.core.arguments import ShapeLike, checked_shape
 from lazyexpr.api.core.devices import checked_device
 from lazyexpr.api.core.handle import result
 from lazyexpr.api.core.maps import apply
 from lazyexpr.api.core.operands import as_type, tensor_of
-from lazyexpr.api.functions.creation import ShapeLike, checked_shape, iota
+from lazyexpr.api.functions.creation import iota
 from lazyexpr.api.functions.elementwise import where
 from lazyexpr.api.functions.from_table import nextafter
 from lazyexpr.api.tensor import Tensor

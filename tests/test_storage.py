@@ -169,17 +169,6 @@ def test_a_bfloat16_pickle_loads_in_a_fresh_process():
     assert subprocess.check_output([sys.executable, "-c", code], input=data).split() == [b"bfloat16", b"1.5"]
 
 
-def test_the_first_pickle_format_stays_readable():
-    stored = (
-        b"\x80\x03clazyexpr.io\nunpickle\n(K\x01X\x05\x00\x00\x00int16K\x02K\x03\x86\x88X\x03\x00\x00\x00cpu\x89"
-        b"C\x0c\x01\x00\x04\x00\x02\x00\x05\x00\x03\x00\x06\x01tR."
-    )
-    x = pickle.loads(stored)
-    assert (x.tolist(), x.dtype, x.strides) == ([[1, 2, 3], [4, 5, 262]], np.int16, (2, 4))
-    with pytest.raises(ValueError, match="newer lazyexpr"):
-        pickle.loads(stored.replace(b"(K\x01", b"(K\x63"))
-
-
 @pytest.mark.parametrize("order", "CF")
 def test_resize_keeps_elements_as_numpy_does(xp, order):
     expected = A.copy(order)

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from lazyexpr.api.core import devices
+from lazyexpr.api.core.arguments import ShapeLike, as_order
 from lazyexpr.api.core.assignment import store
-from lazyexpr.api.core.handle import VALUE, Handle, export, result
+from lazyexpr.api.core.handle import VALUE, WRITABLE, Handle, export, wrap
 from lazyexpr.api.core.numpy_calls import method, numpy_method
 from lazyexpr.api.core.operands import converted
 from lazyexpr.api.functions import (
@@ -48,7 +50,7 @@ class Tensor(Conversions, Arithmetic):
         return self._node.layout.shape
 
     @shape.setter
-    def shape(self, shape: creation.ShapeLike) -> None:
+    def shape(self, shape: ShapeLike) -> None:
         resizing.set_shape(self, shape)
 
     @property
@@ -145,18 +147,21 @@ class Tensor(Conversions, Arithmetic):
 
     def copy(self, order: str = "C") -> Tensor:
         """A copy that is made now, so that it is safe from later writes to shared memory."""
-        return creation.copy(self, order)
+        return self.__copy__() if self._access is VALUE else creation.copy(self, as_order(order))
 
     def _astype(
         self, dtype: DTypeLike, order: str = "K", *, copy: bool = True, device: str | None = None
     ) -> Tensor:
         """The elements converted to `dtype`, and laid out in `order`."""
-        if order == "K":
+        if (order := as_order(order, "K")) == "K":
             return creation.astype(self, dtype, copy=copy, device=device)
         moved = self if device is None else self.to_device(device)
-        if not copy and dtype == moved.dtype and (moved.flags.forc if order == "A" else moved.flags[order]):
+        is_in_order = moved.flags.forc if order == "A" else moved.flags[order]
+        if not copy and is_in_order and supported(dtype) == moved.dtype:
             return moved
-        return result(converted(moved._node, supported(dtype), order))
+        return wrap(
+            converted(moved._node, supported(dtype), order), VALUE if self._access is VALUE else WRITABLE
+        )
 
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Tensor:
         """As the function. The extents may also be given one by one."""
@@ -168,8 +173,7 @@ class Tensor(Conversions, Arithmetic):
 
     def transpose(self, *axes: Any) -> Tensor:
         """As `permute_dims`. The axes may also be given one by one."""
-        order = _unpacked(axes) if axes else None
-        return shapes.permute_dims(self, None if order is None else creation.as_shape(order))
+        return shapes.permute_dims(self, _unpacked(axes) if axes else None)
 
     def flatten(self, order: str = "C") -> Tensor:
         """The elements along one axis, and never a view."""
@@ -177,6 +181,8 @@ class Tensor(Conversions, Arithmetic):
 
     def fill(self, value: Any) -> None:
         """Set every element to `value`."""
+        if np.ndim(value):
+            raise ValueError("fill takes a single value: assign an array with t[...] = array")
         store(self, value)
 
     def conj(self) -> Tensor:
@@ -212,6 +218,9 @@ class Tensor(Conversions, Arithmetic):
     # Indexing returns the shortcuts' subclasses of this class, so `shortcuts.install` supplies it.
     __getitem__: ClassVar[Callable[[Tensor, Any], Tensor]]
     __setitem__: ClassVar[Callable[[Tensor, Any, Any], None]]
+
+    def __delitem__(self, key: Any) -> None:
+        raise ValueError("cannot delete array elements")
 
     def __len__(self) -> int:
         if not self.shape:

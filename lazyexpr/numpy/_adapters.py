@@ -10,6 +10,7 @@ from lazyexpr.api.core.handle import VALUE, Handle
 from lazyexpr.api.core.numpy_calls import Function, in_numpy
 from lazyexpr.api.core.operands import announce_fallback, tensors_in
 from lazyexpr.api.functions.creation import asarray
+from lazyexpr.api.tensor import Tensor
 from lazyexpr.counters import count_fallback
 from lazyexpr.dtypes import is_supported
 
@@ -41,8 +42,9 @@ def _adopted(name: str, result: Any, arguments: tuple[Any, ...]) -> Any:
 class Ufunc:
     """Passes for the ufunc, whose attributes it has."""
 
-    def __init__(self, ufunc: np.ufunc) -> None:
+    def __init__(self, name: str, ufunc: np.ufunc) -> None:
         self._ufunc = ufunc
+        self.__module__, _, self._name = f"lazyexpr.{name}".rpartition(".")  # where pickle finds it
         self.__doc__ = ufunc.__doc__
         for method in ("reduce", "accumulate", "reduceat", "outer", "at"):
             setattr(self, method, _ufunc_method(f"numpy.{ufunc.__name__}.{method}", getattr(ufunc, method)))
@@ -63,8 +65,8 @@ class Ufunc:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._ufunc, name)
 
-    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return Ufunc, (self._ufunc,)
+    def __reduce_ex__(self, protocol: Any) -> str:
+        return self._name
 
     def __repr__(self) -> str:
         return repr(self._ufunc)
@@ -102,7 +104,7 @@ def is_value(x: Any) -> bool:
     return isinstance(x, Handle) and x._access is VALUE
 
 
-def _giving_tensors(original: type, *also: str) -> Any:
+def _giving_tensors(original: type, module: str, *also: str) -> Any:
     """A subclass whose public methods, and those named, go through the fallback."""
 
     def adapted(name: str) -> Function:
@@ -117,18 +119,18 @@ def _giving_tensors(original: type, *also: str) -> Any:
     names = [name for name in dir(original) if name[0] != "_" and callable(getattr(original, name))]
     members: dict[str, Any] = {name: adapted(name) for name in (*names, *also)}
     members["_covers"] = staticmethod(lambda x: isinstance(x, original))
-    return _StandIn(original.__name__, (original,), {**members, "__module__": __name__})
+    return _StandIn(original.__name__, (original,), {**members, "__module__": module})
 
 
-Generator = _giving_tensors(np.random.Generator)
-RandomState = _giving_tensors(np.random.RandomState)
-vectorize = _giving_tensors(np.vectorize, "__call__")
+Generator = _giving_tensors(np.random.Generator, "lazyexpr.numpy.random")
+RandomState = _giving_tensors(np.random.RandomState, "lazyexpr.numpy.random")
+vectorize = _giving_tensors(np.vectorize, "lazyexpr.numpy", "__call__")
 
 
 def default_rng(seed: Any = None) -> Any:
     """As NumPy's, and with the same numbers, which come as tensors."""
-    if isinstance(seed, Handle):
-        seed = seed.tolist()  # type: ignore[attr-defined]
+    if isinstance(seed, Tensor):
+        seed = seed.tolist()
     return seed if type(seed) is Generator else Generator(np.random.default_rng(seed).bit_generator)
 
 

@@ -46,7 +46,7 @@ def _adapted(name: str, original: Any) -> Any:
         is_mirrored = original.__name__ in _MIRRORED
         return importlib.import_module(_OURS + original.__name__) if is_mirrored else original
     if isinstance(original, np.ufunc):
-        return _adapters.Ufunc(original)
+        return _adapters.Ufunc(name, original)
     if name in _adapters.STAND_INS:
         return _adapters.STAND_INS[name]
     if isinstance(original, type) or not callable(original):

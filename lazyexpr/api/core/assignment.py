@@ -53,7 +53,10 @@ def store(destination: Handle, value: Any, is_named: bool = True) -> None:
 def assign(*assignments: tuple[Tensor, Any]) -> None:
     """Several assignments in one pass, given as (destination, value). All read the old values."""
     pairs = []
-    for destination, value in assignments:
+    for assignment in assignments:
+        if not isinstance(assignment, tuple | list) or len(assignment) != 2:
+            raise TypeError("each argument of assign must be a pair: assign((a, new_a), (b, new_b))")
+        destination, value = assignment
         if not isinstance(destination, Handle):
             raise TypeError(f"a destination must be a Tensor, not {type(destination).__name__}")
         require_writable(destination)

@@ -94,10 +94,13 @@ def shared_node(array: NDArray[Any]) -> Node:
     return load(layout, storage, address)
 
 
+def is_writable(array: NDArray[Any]) -> bool:
+    return array.flags.num & (_WRITEABLE | _WARNS_ON_WRITE) == _WRITEABLE
+
+
 def shared_tensor(array: NDArray[Any]) -> Tensor:
     """A tensor in an ndarray's own memory, which is writable if the ndarray is."""
-    is_writable = array.flags.num & (_WRITEABLE | _WARNS_ON_WRITE) == _WRITEABLE
-    return wrap(shared_node(array), WRITABLE if is_writable else READ_ONLY)
+    return wrap(shared_node(array), WRITABLE if is_writable(array) else READ_ONLY)
 
 
 def node_of(x: Any) -> Node:

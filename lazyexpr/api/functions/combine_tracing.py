@@ -9,7 +9,7 @@ import numpy as np
 
 from lazyexpr.api.core.handle import VALUE, wrap
 from lazyexpr.api.core.operands import as_type, node_of, number_node
-from lazyexpr.dtypes import DType, native
+from lazyexpr.dtypes import DType, kind_of, native
 from lazyexpr.engine.eager import leaf_array
 from lazyexpr.engine.numbers import WEAK
 from lazyexpr.expression import operations as ops
@@ -63,7 +63,8 @@ def _bytes(value: Any, dtype: DType) -> bytes:
     given = np.asarray(value)
     if given.ndim:
         raise ValueError(f"an identity is one number for each operand, not an array of shape {given.shape}")
-    if dtype.kind in "biu" and given.astype(dtype) != given:
+    is_number = kind_of(given.dtype) in ("biufc" if dtype.kind == "c" else "biuf")
+    if not is_number or (dtype.kind in "biu" and given.astype(dtype) != given):
         raise ValueError(f"the identity {given} is not a value of {dtype}")
     return given.astype(dtype).tobytes()
 

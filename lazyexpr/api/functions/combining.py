@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from lazyexpr.api.core.arguments import Axes, as_axes
 from lazyexpr.api.core.assignment import deliver
 from lazyexpr.api.core.handle import result, wrap
 from lazyexpr.api.core.operands import number_node, tensor_of
@@ -21,7 +22,6 @@ from lazyexpr.api.functions.elementwise import where
 from lazyexpr.api.functions.from_table import logaddexp
 from lazyexpr.api.functions.reductions import reduced, working_dtype
 from lazyexpr.api.functions.scans import as_one_axis, scanned
-from lazyexpr.api.functions.shapes import Axes, as_axes
 from lazyexpr.dtypes import F64, DType, native, supported
 from lazyexpr.engine.numbers import WEAK
 from lazyexpr.expression.layout import broadcast_shapes, common_device, dense

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import ctypes
-import operator
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, SupportsIndex
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from lazyexpr.api.core.arguments import ShapeLike, as_order, axes_of_order, checked_shape
 from lazyexpr.api.core.assignment import store
 from lazyexpr.api.core.devices import checked_device, foreign_tensor, to_device
 from lazyexpr.api.core.handle import CAST, VALUE, WRITABLE, Handle, owner, peek, wrap
@@ -28,21 +27,7 @@ from lazyexpr.runtime import memory
 if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor
 
-ShapeLike = SupportsIndex | Sequence[SupportsIndex]
-
 _MOST_BYTES_TO_CLEAR = 1 << 24
-
-
-def as_shape(shape: Any) -> Shape:
-    is_one_number = not isinstance(shape, tuple | list | range) and not getattr(shape, "ndim", 0)
-    return (operator.index(shape),) if is_one_number else tuple(map(operator.index, shape))
-
-
-def checked_shape(shape: ShapeLike) -> Shape:
-    extents = as_shape(shape)
-    if min(extents, default=0) < 0:
-        raise ValueError(f"negative dimensions are not allowed, as in {extents}")
-    return extents
 
 
 def asarray(
@@ -85,7 +70,7 @@ def astype(x: Any, /, dtype: DTypeLike, *, copy: bool = True, device: str | None
 def copy(x: Any, order: str = "K") -> Tensor:
     """A copy that is made now, so that it is safe from later writes to shared memory."""
     tensor = tensor_of(x)
-    duplicate = wrap(converted(tensor._node, tensor.dtype, order))
+    duplicate = wrap(converted(tensor._node, tensor.dtype, as_order(order, "K")))
     evaluate([duplicate._node])
     return duplicate
 
@@ -104,11 +89,9 @@ def _own(array: NDArray[Any], device: str) -> Tensor:
 
 
 def _layout(shape: ShapeLike, dtype: DTypeLike | None, order: str, device: str | None) -> Layout:
-    if order not in ("C", "F"):
-        raise ValueError(f"order must be 'C' or 'F', not {order!r}")
     extents = checked_shape(shape)
-    axes = tuple(range(len(extents)))
-    return dense(extents, supported(dtype), checked_device(device), axes if order == "C" else axes[::-1])
+    axes = axes_of_order(as_order(order, allowed="CF"), len(extents))
+    return dense(extents, supported(dtype), checked_device(device), axes)
 
 
 def _layout_like(x: Any, dtype: DTypeLike | None, device: str | None) -> Layout:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
+from operator import index
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
@@ -83,7 +84,7 @@ def clip(x: Any, /, min: Any = None, max: Any = None, out: Any = None) -> Tensor
 
 def round(x: Any, /, decimals: int = 0, out: Any = None) -> Tensor:
     """`x` rounded to a number of decimal places, with ties going to the even neighbour."""
-    x = tensor_of(x)
+    x, decimals = tensor_of(x), index(decimals)
     if not decimals or (decimals > 0 and x.dtype.kind in "iu"):
         return deliver(apply("round", x), out, "round")
     if x.dtype.kind == "b":

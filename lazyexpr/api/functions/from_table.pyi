@@ -9,10 +9,8 @@ __all__ = [  # noqa: RUF022
     "subtract",
     "multiply",
     "divide",
-    "true_divide",
     "floor_divide",
     "remainder",
-    "mod",
     "fmod",
     "fma",
     "negative",
@@ -50,7 +48,6 @@ __all__ = [  # noqa: RUF022
     "bitwise_xor",
     "bitwise_invert",
     "invert",
-    "bitwise_not",
     "bitwise_left_shift",
     "left_shift",
     "bitwise_right_shift",
@@ -108,16 +105,10 @@ def multiply(x1: Any, x2: Any, /, out: Any = None) -> Tensor:
 def divide(x1: Any, x2: Any, /, out: Any = None) -> Tensor:
     """x1 / x2, in floating point."""
 
-def true_divide(x1: Any, x2: Any, /, out: Any = None) -> Tensor:
-    """x1 / x2, in floating point."""
-
 def floor_divide(x1: Any, x2: Any, /, out: Any = None) -> Tensor:
     """x1 // x2. An integer divided by zero gives 0."""
 
 def remainder(x1: Any, x2: Any, /, out: Any = None) -> Tensor:
-    """x1 % x2, which has the sign of x2."""
-
-def mod(x1: Any, x2: Any, /, out: Any = None) -> Tensor:
     """x1 % x2, which has the sign of x2."""
 
 def fmod(x1: Any, x2: Any, /, out: Any = None) -> Tensor:
@@ -229,9 +220,6 @@ def bitwise_invert(x: Any, /, out: Any = None) -> Tensor:
     """~x."""
 
 def invert(x: Any, /, out: Any = None) -> Tensor:
-    """~x."""
-
-def bitwise_not(x: Any, /, out: Any = None) -> Tensor:
     """~x."""
 
 def bitwise_left_shift(x1: Any, x2: Any, /, out: Any = None) -> Tensor:

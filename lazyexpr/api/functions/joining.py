@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
+from lazyexpr.api.core.arguments import axes_of_order, c_or_f
 from lazyexpr.api.core.assignment import deliver
 from lazyexpr.api.core.handle import CAST, Handle, owner, view_node, wrap
 from lazyexpr.api.core.maps import apply
@@ -135,22 +136,22 @@ def stack(
 
 def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
     """The `n`th differences between neighbours along `axis`, after `prepend` and `append` are joined on."""
-    x, n = tensor_of(x), operator.index(n)
+    y, n = tensor_of(x), operator.index(n)
     if n < 0:
         raise ValueError(f"order must be non-negative but got {n}")
     if not n:
-        return x  # type: ignore[no-any-return]
-    if not x.ndim:
+        return y
+    if not y.ndim:
         raise ValueError("diff requires input that is at least one dimensional")
-    axis = normalize_axis_index(axis, x.ndim)
+    axis = normalize_axis_index(axis, y.ndim)
     if prepend is not None or append is not None:
-        slab = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
-        parts = [_on_device(tensor_of(part), x.device) for part in (prepend, x, append) if part is not None]
-        x = concat([part if part.ndim else shapes.broadcast_to(part, slab) for part in parts], axis)
-    leading, name = [slice(None)] * axis, "not_equal" if x.dtype.kind == "b" else "subtract"
+        slab = (*y.shape[:axis], 1, *y.shape[axis + 1 :])
+        parts = [_on_device(tensor_of(part), y.device) for part in (prepend, y, append) if part is not None]
+        y = concat([part if part.ndim else shapes.broadcast_to(part, slab) for part in parts], axis)
+    leading, name = [slice(None)] * axis, "not_equal" if y.dtype.kind == "b" else "subtract"
     for _ in range(n):
-        x = wrap(apply(name, x[(*leading, slice(1, None))], x[(*leading, slice(-1))]))
-    return x  # type: ignore[no-any-return]
+        y = wrap(apply(name, y[(*leading, slice(1, None))], y[(*leading, slice(-1))]))
+    return y
 
 
 def _pairs(values: Any, ndim: int) -> list[list[Any]]:
@@ -218,7 +219,7 @@ def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: A
     node = owner(tensor_of(x))._node
     source, dtype = node.layout, native(node.layout.dtype)
     widths = _widths(pad_width, source.ndim)
-    order = tuple(range(source.ndim))[:: -1 if source.f_contiguous and not source.c_contiguous else 1]
+    order = axes_of_order(c_or_f(source), source.ndim)
     shape = tuple(extent + sum(widths.get(axis, ())) for axis, extent in enumerate(source.shape))
     layout = dense(shape, dtype, source.device, order)
     if not widths:

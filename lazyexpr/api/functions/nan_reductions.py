@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from lazyexpr.api.core.arguments import Axes
 from lazyexpr.api.core.operands import tensor_of
 from lazyexpr.api.functions import reductions, scans
 from lazyexpr.api.functions.elementwise import where
 from lazyexpr.api.functions.from_table import isnan, sqrt
-from lazyexpr.api.functions.shapes import Axes
 from lazyexpr.dtypes import kind_of
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from lazyexpr.api.core.maps import apply
 from lazyexpr.api.core.operands import converted, node_of, tensor_of
 from lazyexpr.api.functions import reductions, shapes
 from lazyexpr.api.functions.creation import constant
-from lazyexpr.dtypes import F32, is_bfloat16, native
+from lazyexpr.dtypes import F32, DType, is_bfloat16, native
 from lazyexpr.expression.layout import Shape, broadcast_shapes, common_device, dense, iteration_order
 from lazyexpr.expression.node import Node
 from lazyexpr.expression.operations import Extern
@@ -23,11 +23,15 @@ if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor
 
 
+def _product_dtype(left: DType, right: DType) -> DType:
+    dtype = native(np.result_type(left, right))
+    return F32 if is_bfloat16(dtype) else dtype  # as in NumPy with ml_dtypes
+
+
 def _product(
     function: Callable[..., Any], left: Node, right: Node, shape: Shape, order: Shape | None = None
 ) -> Node:
-    dtype = native(np.result_type(left.layout.dtype, right.layout.dtype))
-    dtype = F32 if is_bfloat16(dtype) else dtype  # as in NumPy with ml_dtypes
+    dtype = _product_dtype(left.layout.dtype, right.layout.dtype)
     layout = dense(shape, dtype, common_device([left.layout, right.layout]), order)
     if not (left.layout.size and right.layout.size):
         return constant(0, layout)
@@ -82,14 +86,17 @@ def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Tensor:
     left, right = (shapes.moveaxis(x, axis, -1) for x in (x1, x2))
     if left.shape[-1] != right.shape[-1]:
         raise ValueError(f"vecdot: vectors of {left.shape[-1]} and {right.shape[-1]} elements do not match")
-    products = (left.conj() if left.dtype.kind == "c" else left) * right
-    return reductions.sum(products, -1, products.dtype)
+    dtype = _product_dtype(left.dtype, right.dtype)
+    working = reductions.working_dtype(dtype)
+    left, right = left.astype(working, copy=False), right.astype(working, copy=False)
+    products = (left.conj() if dtype.kind == "c" else left) * right
+    return reductions.sum(products, -1, working).astype(dtype, copy=False)
 
 
-def tensordot(x1: Any, x2: Any, /, axes: int | Sequence[Any] = 2) -> Tensor:
+def tensordot(x1: Any, x2: Any, /, axes: Any = 2) -> Tensor:
     """The sum of products over two lists of axes, or the last `axes` of `x1` and the first of `x2`."""
     left, right = tensor_of(x1), tensor_of(x2)
-    if not isinstance(axes, Sequence):
+    if not np.iterable(axes):
         axes = range(-axes, 0), range(axes)
     left_axes, right_axes = (
         normalize_axis_tuple(each, x.ndim) for each, x in zip(axes, (left, right), strict=True)

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from lazyexpr.api.core.arguments import Axes, ShapeLike, as_shape, checked_shape
 from lazyexpr.api.core.handle import CAST, READ_ONLY, Handle, owner, view, wrap
 from lazyexpr.api.core.maps import apply
 from lazyexpr.api.core.operands import number_node, tensor_of
 from lazyexpr.api.functions import shapes
-from lazyexpr.api.functions.creation import ShapeLike, as_shape, checked_shape, iota
+from lazyexpr.api.functions.creation import iota
 from lazyexpr.api.functions.gathers import gathered, positions_along
 from lazyexpr.api.functions.indexing import take
 from lazyexpr.api.functions.joining import joined, prefers_slices, slice_along
 from lazyexpr.api.functions.selections import known_now
-from lazyexpr.api.functions.shapes import Axes
 from lazyexpr.dtypes import native
 from lazyexpr.expression.layout import Shape, copy_order, dense
 from lazyexpr.expression.node import Node

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from lazyexpr.api.core.arguments import Axes, as_axes
 from lazyexpr.api.core.assignment import deliver
 from lazyexpr.api.core.handle import CAST, view_node
 from lazyexpr.api.core.maps import apply
 from lazyexpr.api.core.operands import as_type, node_of, number_node
 from lazyexpr.api.functions import monoids
 from lazyexpr.api.functions.creation import constant, iota
-from lazyexpr.api.functions.shapes import Axes, as_axes
 from lazyexpr.dtypes import BOOL, F32, F64, I32, I64, U64, DType, is_half, native, real_part, supported
 from lazyexpr.expression import views
 from lazyexpr.expression.layout import common_device, dense, iteration_order

@@ -8,10 +8,11 @@ from weakref import ref
 
 import numpy as np
 
+from lazyexpr.api.core.arguments import ShapeLike, axes_of_order, c_or_f, checked_shape
 from lazyexpr.api.core.assignment import require_writable
 from lazyexpr.api.core.handle import wrap
 from lazyexpr.api.functions import shapes
-from lazyexpr.api.functions.creation import ShapeLike, checked_shape, empty
+from lazyexpr.api.functions.creation import empty
 from lazyexpr.engine import recording
 from lazyexpr.engine.evaluation import evaluate, lock
 from lazyexpr.expression.layout import dense
@@ -50,10 +51,8 @@ def resize(x: Tensor, shape: ShapeLike) -> None:
         node, old = x._node, x._node.layout
         if recorder := recording.state.recorder:
             recorder.saw_value(node)  # what happens here depends on more than a trace is keyed on
-        order = "F" if old.f_contiguous and not old.c_contiguous else "C"
-        layout = dense(
-            extents, old.dtype, old.device, tuple(range(len(extents)))[:: -1 if order == "F" else 1]
-        )
+        order = c_or_f(old)
+        layout = dense(extents, old.dtype, old.device, axes_of_order(order, len(extents)))
         kept = min(old.size, layout.size)
         room = node.storage.address + node.storage.nbytes - node.address
         if (old.c_contiguous or old.f_contiguous) and layout.nbytes <= room and _owns_its_memory(node):

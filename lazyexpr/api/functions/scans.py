@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from lazyexpr.api.core.arguments import Axes, as_axes
 from lazyexpr.api.core.assignment import deliver
 from lazyexpr.api.core.handle import CAST, wrap
 from lazyexpr.api.core.maps import apply
@@ -18,7 +19,6 @@ from lazyexpr.api.functions import monoids, shapes
 from lazyexpr.api.functions.creation import constant
 from lazyexpr.api.functions.gathers import positions_along
 from lazyexpr.api.functions.reductions import total_dtype, working_dtype
-from lazyexpr.api.functions.shapes import Axes, as_axes
 from lazyexpr.dtypes import DType, kind_of, native
 from lazyexpr.expression.layout import dense, elementwise_result, iteration_order
 from lazyexpr.expression.node import Node

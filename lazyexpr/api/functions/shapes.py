@@ -5,37 +5,30 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index
 
+from lazyexpr.api.core.arguments import Axes, ShapeLike, as_axes, as_order, as_shape, c_or_f, checked_shape
 from lazyexpr.api.core.handle import READ_ONLY, owner, view, wrap
 from lazyexpr.api.core.operands import converted, tensor_of
-from lazyexpr.api.functions.creation import ShapeLike, as_shape, checked_shape
 from lazyexpr.expression import views
 from lazyexpr.expression.layout import broadcast_shapes, copy_order, iteration_order
 
 if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor
 
-Axes = int | Sequence[int]
-
 
 def _viewable(x: Any) -> Tensor:
     return owner(tensor_of(x))
-
-
-def as_axes(axis: Axes | None, ndim: int) -> tuple[int, ...]:
-    """Non-negative, distinct axes; None means all."""
-    return tuple(range(ndim)) if axis is None else normalize_axis_tuple(axis, ndim)
 
 
 def reshape(x: Any, /, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> Tensor:
     """The same elements under a new shape, in which one extent may be -1."""
     x = _viewable(x)
     shape = views.resolve_shape(as_shape(shape), x.size)
-    if order == "F" or (order == "A" and x.flags.fnc):
-        return transpose(reshape(transpose(x), shape[::-1], copy=copy))
-    if order not in ("C", "A"):
-        raise ValueError(f"order must be 'C', 'F' or 'A', not {order!r}")
+    if order != "C":
+        order = as_order(order, allowed="CFA")
+        if (c_or_f(x._node.layout) if order == "A" else order) == "F":
+            return transpose(reshape(transpose(x), shape[::-1], copy=copy))
     layout = None if copy else views.reshaped(x._node.layout, shape)
     if layout is not None:
         return view(x, layout)
@@ -54,7 +47,7 @@ def ravel(x: Any, /, order: str = "C") -> Tensor:
 
 def axes_in_order(x: Tensor, order: str) -> Tensor:
     """A view whose C order is `order` of `x`."""
-    if order == "C":
+    if order == "C" or (order := as_order(order)) == "C":
         return x
     layout = x._node.layout
     return permute_dims(x, iteration_order([layout], x.ndim) if order == "K" else copy_order(layout, order))
@@ -63,8 +56,8 @@ def axes_in_order(x: Tensor, order: str) -> Tensor:
 def permute_dims(x: Any, /, axes: Sequence[int] | None = None) -> Tensor:
     """The axes in the given order; reversed by default."""
     x = _viewable(x)
-    if axes is not None and len(axes) != x.ndim:
-        raise ValueError(f"axes {tuple(axes)} don't match an array of {x.ndim} dimensions")
+    if axes is not None and len(axes := as_shape(axes)) != x.ndim:
+        raise ValueError(f"axes {axes} don't match an array of {x.ndim} dimensions")
     order = range(x.ndim)[::-1] if axes is None else as_axes(axes, x.ndim)
     return view(x, views.permuted(x._node.layout, order))
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from numbers import Number
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,10 +12,10 @@ import numpy as np
 from lazyexpr.api.core.assignment import deliver
 from lazyexpr.api.core.handle import VALUE, WRITABLE, Handle, result, wrap
 from lazyexpr.api.core.maps import apply, binary
-from lazyexpr.api.core.numpy_calls import in_numpy
+from lazyexpr.api.core.numpy_calls import Function, in_numpy
 from lazyexpr.api.core.operands import OPERANDS
 from lazyexpr.api.functions.products import matmul_node
-from lazyexpr.api.protocols.numpy_ufuncs import array_ufunc
+from lazyexpr.api.protocols.numpy_ufuncs import array_ufunc, is_foreign
 from lazyexpr.engine.numbers import WEAK
 from lazyexpr.expression.node import Node
 from lazyexpr.operators import OPERATORS
@@ -27,40 +28,50 @@ _Binary = Callable[[Any, Any], "Tensor"]
 _OURS = (Handle, *WEAK)
 
 
-def _with_outsider(ufunc: np.ufunc, tensor: Handle, outsider: Any, operands: tuple[Any, Any]) -> Any:
-    """An operator on a tensor and something that may need NumPy, such as dates or a masked array."""
-    if ufunc is np.multiply and isinstance(outsider, list | tuple) and tensor._access is VALUE:
-        return NotImplemented  # as with NumPy's scalars, this repeats the sequence
-    if ufunc in (np.equal, np.not_equal) and (outsider is None or isinstance(outsider, str)):
-        compare = operator.eq if ufunc is np.equal else operator.ne
-        return in_numpy(f"numpy.{ufunc.__name__}", compare, operands, {})
-    if ufunc is np.multiply and isinstance(outsider, np.matrix):
-        return in_numpy("numpy.matrix", operator.mul, operands, {})
-    if isinstance(outsider, OPERANDS):
-        return array_ufunc(tensor, ufunc, "__call__", *operands)
-    return NotImplemented
+def _outranks_arrays(other: Any) -> bool:
+    """Whether an ndarray would leave an operator to it, as to a masked array or a sparse matrix."""
+    return getattr(other, "__array_priority__", 0) > 0
 
 
-def _binary(name: str) -> tuple[_Binary, _Binary, _Binary]:
-    """An operator's method, its reflected form and its in-place form."""
+def _is_array_like(other: Any) -> bool:
+    is_data = isinstance(other, Number | Sequence) or hasattr(other, "__array__")
+    return is_data and not isinstance(other, str | bytes)
+
+
+def _binary(name: str, python: Function) -> tuple[_Binary, _Binary, _Binary]:
+    """The method for one of Python's operators, its reflected form and its in-place form."""
     build: Callable[[Any, Any], Node] = matmul_node if name == "matmul" else binary(OPERATORS[name])
     ufunc = getattr(np, name)
+
+    def with_outsider(self: Handle, other: Any, operands: tuple[Any, Any]) -> Any:
+        """What an ndarray would do with something that is neither a tensor nor one of Python's numbers."""
+        is_repetition = python is operator.mul and self._access is VALUE and isinstance(other, Sequence)
+        if is_foreign(other) or is_repetition:
+            return NotImplemented
+        if _is_array_like(other) and not _outranks_arrays(other):
+            return array_ufunc(self, ufunc, "__call__", *operands)
+        if _outranks_arrays(other) or python in (operator.eq, operator.ne):  # not Python's test of identity
+            return in_numpy(f"numpy.{ufunc.__name__}", python, operands, {})
+        return NotImplemented
 
     def forward(self: Handle, other: Any) -> Any:
         if type(other) is type(self) or isinstance(other, _OURS):
             node = build(self, other)
             return wrap(node, WRITABLE if node.layout.shape else VALUE)  # `result`, less one call
-        return _with_outsider(ufunc, self, other, (self, other))
+        return with_outsider(self, other, (self, other))
 
     def reflected(self: Handle, other: Any) -> Any:
         if isinstance(other, _OURS):
             return result(build(other, self))
-        return _with_outsider(ufunc, self, other, (other, self))
+        return with_outsider(self, other, (other, self))
 
     def in_place(self: Handle, other: Any) -> Any:
-        if self._access is VALUE or not isinstance(other, OPERANDS):
-            return forward(self, other)
-        return deliver(build(self, other), self, name, broadcasts=name != "matmul")
+        if self._access is not VALUE:
+            if isinstance(other, OPERANDS):
+                return deliver(build(self, other), self, name, broadcasts=name != "matmul")
+            if is_foreign(other) or (_is_array_like(other) and not _outranks_arrays(other)):
+                return ufunc(self, other, out=self)
+        return forward(self, other)
 
     return forward, reflected, in_place
 
@@ -74,22 +85,23 @@ class Arithmetic(Handle):
 
     __slots__ = ()
 
-    __add__, __radd__, __iadd__ = _binary("add")
-    __sub__, __rsub__, __isub__ = _binary("subtract")
-    __mul__, __rmul__, __imul__ = _binary("multiply")
-    __truediv__, __rtruediv__, __itruediv__ = _binary("divide")
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _binary("floor_divide")
-    __mod__, __rmod__, __imod__ = _binary("remainder")
-    _power, __rpow__, __ipow__ = _binary("pow")
-    __matmul__, __rmatmul__, __imatmul__ = _binary("matmul")
-    __and__, __rand__, __iand__ = _binary("bitwise_and")
-    __or__, __ror__, __ior__ = _binary("bitwise_or")
-    __xor__, __rxor__, __ixor__ = _binary("bitwise_xor")
-    __lshift__, __rlshift__, __ilshift__ = _binary("bitwise_left_shift")
-    __rshift__, __rrshift__, __irshift__ = _binary("bitwise_right_shift")
-    __lt__, __le__ = _binary("less")[0], _binary("less_equal")[0]
-    __gt__, __ge__ = _binary("greater")[0], _binary("greater_equal")[0]
-    __eq__, __ne__ = _binary("equal")[0], _binary("not_equal")[0]  # type: ignore[assignment]
+    __add__, __radd__, __iadd__ = _binary("add", operator.add)
+    __sub__, __rsub__, __isub__ = _binary("subtract", operator.sub)
+    __mul__, __rmul__, __imul__ = _binary("multiply", operator.mul)
+    __truediv__, __rtruediv__, __itruediv__ = _binary("divide", operator.truediv)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _binary("floor_divide", operator.floordiv)
+    __mod__, __rmod__, __imod__ = _binary("remainder", operator.mod)
+    _power, __rpow__, __ipow__ = _binary("pow", operator.pow)
+    __matmul__, __rmatmul__, __imatmul__ = _binary("matmul", operator.matmul)
+    __and__, __rand__, __iand__ = _binary("bitwise_and", operator.and_)
+    __or__, __ror__, __ior__ = _binary("bitwise_or", operator.or_)
+    __xor__, __rxor__, __ixor__ = _binary("bitwise_xor", operator.xor)
+    __lshift__, __rlshift__, __ilshift__ = _binary("bitwise_left_shift", operator.lshift)
+    __rshift__, __rrshift__, __irshift__ = _binary("bitwise_right_shift", operator.rshift)
+    __lt__, __le__ = _binary("less", operator.lt)[0], _binary("less_equal", operator.le)[0]
+    __gt__, __ge__ = _binary("greater", operator.gt)[0], _binary("greater_equal", operator.ge)[0]
+    __eq__ = _binary("equal", operator.eq)[0]  # type: ignore[assignment]
+    __ne__ = _binary("not_equal", operator.ne)[0]  # type: ignore[assignment]
     __neg__, __pos__ = _unary("negative"), _unary("positive")
     __abs__, __invert__ = _unary("abs"), _unary("bitwise_invert")
 

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lazyexpr.api.core.fallback import fall_back
 from lazyexpr.api.core.handle import READ_ONLY, WRITABLE
+from lazyexpr.api.core.operands import is_writable
+from lazyexpr.expression.operations import LOAD
 
 if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor
@@ -32,9 +36,9 @@ class Flags:
 
     @property
     def aligned(self) -> bool:
-        tensor = self._tensor
-        steps = (getattr(tensor._node, "address", 0), *tensor.strides)
-        return not any(step % tensor.dtype.alignment for step in steps)
+        node = self._tensor._node
+        steps = (node.address if node.op is LOAD else 0, *node.layout.strides)
+        return not any(step % node.layout.dtype.alignment for step in steps)
 
     @property
     def writeable(self) -> bool:
@@ -47,8 +51,8 @@ class Flags:
             tensor._access = READ_ONLY
         elif wanted and not self.writeable:
             base = tensor if tensor._base is None else tensor._base
-            owner = getattr(getattr(tensor._node, "storage", None), "owner", None)
-            is_locked = isinstance(owner, np.ndarray) and not owner.flags.writeable
+            owner = tensor._node.storage.owner if tensor._node.op is LOAD else None
+            is_locked = isinstance(owner, np.ndarray) and not is_writable(owner)
             if (
                 is_locked
                 or tensor._access is not READ_ONLY
@@ -58,13 +62,24 @@ class Flags:
             tensor._access = WRITABLE
 
     def __getitem__(self, key: str) -> Any:
-        return getattr(self, _ABBREVIATIONS.get(key, key.lower()))
+        return getattr(self, _flag_name(key))
 
     def __setitem__(self, key: str, value: bool) -> None:
-        setattr(self, _ABBREVIATIONS.get(key, key.lower()), value)
+        setattr(self, _flag_name(key), value)
 
     def __repr__(self) -> str:
         return "".join(f"  {name.upper()} : {getattr(self, name)}\n" for name in _ABBREVIATIONS.values())
+
+
+def _flag_name(key: str) -> str:
+    name = _ABBREVIATIONS.get(key, key.lower())
+    if not hasattr(Flags, name):
+        raise KeyError(f"unknown flag {key!r}")
+    return name
+
+
+def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[[Flat, Any], Any]:
+    return lambda flat, other: compare(flat.base.ravel(), other)
 
 
 class Flat:
@@ -99,6 +114,10 @@ class Flat:
     def __setitem__(self, key: Any, value: Any) -> None:
         arguments = (self.base, key, value)
         fall_back("ndarray.flat", lambda x, *rest: x.flat.__setitem__(*rest), arguments, written=[self.base])
+
+    __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
+    __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
+    __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
 
     def copy(self) -> Tensor:
         return self.base.flatten()

@@ -55,6 +55,8 @@ class Conversions(Handle):
         return operator.index(peek(self))
 
     def __round__(self, ndigits: int | None = None) -> Any:
+        if self._node.layout.shape:
+            raise TypeError("round() takes a single number: use the round method for an array")
         return round(self.item()) if ndigits is None else elementwise.round(self, ndigits)
 
     def __trunc__(self) -> int:

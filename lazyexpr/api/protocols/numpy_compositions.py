@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from lazyexpr.api.core.arguments import as_order
 from lazyexpr.api.core.handle import Handle, owner
 from lazyexpr.api.core.numpy_calls import Function
 from lazyexpr.api.core.operands import tensor_of
@@ -46,27 +47,38 @@ COMPOSITIONS[np.shape] = lambda x: x.shape
 COMPOSITIONS[np.ndim] = lambda x: x.ndim
 
 
-def _like(make: Function, make_like: Function, value_count: int = 0) -> Function:
-    """With NumPy's `shape` and `order`, which need the values no more than the rest does."""
-
-    def function(x: Any, *arguments: Any, order: str = "K", shape: Any = None, **options: Any) -> Any:
-        if shape is None and order == "K":
-            return make_like(x, *arguments, **options)
-        if order in ("K", "A") and not x.is_contiguous:
-            return NotImplemented
-        dtype = options.pop("dtype", None) if len(arguments) <= value_count else arguments[value_count]
-        options = {"device": x.device, **options, "dtype": x.dtype if dtype is None else dtype}
-        order = "C" if order in ("K", "A") else order
-        return make(x.shape if shape is None else shape, *arguments[:value_count], order=order, **options)
-
-    return lambda *arguments, **options: (
-        function(*arguments, **options) if len(arguments) <= value_count + 2 else NotImplemented
-    )
+def _made_like(
+    make: Function, make_like: Function, x: Any, dtype: Any, order: Any, shape: Any, device: Any, *value: Any
+) -> Any:
+    """With NumPy's `shape` and `order`, which need the values of `x` no more than the rest does."""
+    order = as_order(order, "K")
+    if shape is None and order == "K":
+        return make_like(x, *value, dtype, device=device)
+    if order in "KA" and not x.is_contiguous:
+        return NotImplemented
+    shape, dtype = x.shape if shape is None else shape, x.dtype if dtype is None else dtype
+    return make(shape, *value, dtype, "F" if order == "F" else "C", device=device or x.device)
 
 
-for _name in ("empty", "zeros", "ones", "full"):
-    _makers = getattr(creation, _name), getattr(creation, f"{_name}_like")
-    COMPOSITIONS[getattr(np, f"{_name}_like")] = _like(*_makers, value_count=int(_name == "full"))
+def _like(make: Function, make_like: Function) -> Function:
+    def function(
+        x: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None, device: Any = None
+    ) -> Any:
+        return _made_like(make, make_like, x, dtype, order, shape, device)
+
+    return function
+
+
+COMPOSITIONS[np.empty_like] = _like(creation.empty, creation.empty_like)
+COMPOSITIONS[np.zeros_like] = _like(creation.zeros, creation.zeros_like)
+COMPOSITIONS[np.ones_like] = _like(creation.ones, creation.ones_like)
+
+
+@_composes
+def full_like(
+    x: Any, fill_value: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None, device: Any = None
+) -> Any:
+    return _made_like(creation.full, creation.full_like, x, dtype, order, shape, device, fill_value)
 
 
 def _at_least(ndim: int, x: Any) -> Any:
@@ -139,6 +151,11 @@ def isclose(x: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
 @_composes
 def allclose(*arguments: Any, **options: Any) -> bool:
     return bool(reductions.all(isclose(*arguments, **options)))
+
+
+@_composes
+def where(condition: Any, *choices: Any) -> Any:
+    return NotImplemented if any(x is None for x in choices) else elementwise.where(condition, *choices)
 
 
 @_composes

@@ -23,27 +23,24 @@ from lazyexpr.api.functions import (
 )
 from lazyexpr.api.protocols.numpy_compositions import COMPOSITIONS
 
-_SAME_NAMES = {
-    creation: "astype copy",
-    elementwise: "clip imag real round where",
-    indexing: "take take_along_axis",
-    joining: "concatenate diff pad stack",
-    nan_reductions: "nancumprod nancumsum nanmax nanmean nanmin nanprod nanstd nansum nanvar",
-    products: "dot",
-    rearranging: "repeat roll tile tril triu",
-    reductions: "all any argmax argmin count_nonzero max mean min prod std sum var",
-    scans: "cumprod cumsum cumulative_prod cumulative_sum",
-    shapes: "broadcast_to expand_dims flip matrix_transpose moveaxis ravel reshape "
-    "broadcast_arrays squeeze swapaxes transpose",
-}
+_NAMESAKES: tuple[Function, ...] = (
+    *(creation.astype, creation.copy, indexing.take, indexing.take_along_axis, products.dot),
+    *(elementwise.clip, elementwise.imag, elementwise.real, elementwise.round),
+    *(joining.concat, joining.diff, joining.pad, joining.stack),
+    *(rearranging.repeat, rearranging.roll, rearranging.tile, rearranging.tril, rearranging.triu),
+    *(reductions.all, reductions.any, reductions.argmax, reductions.argmin, reductions.count_nonzero),
+    *(reductions.max, reductions.mean, reductions.min, reductions.prod, reductions.sum),
+    *(reductions.std, reductions.var, nan_reductions.nanstd, nan_reductions.nanvar),
+    *(nan_reductions.nanmax, nan_reductions.nanmean, nan_reductions.nanmin, nan_reductions.nansum),
+    *(nan_reductions.nanprod, nan_reductions.nancumprod, nan_reductions.nancumsum),
+    *(scans.cumprod, scans.cumsum, scans.cumulative_prod, scans.cumulative_sum),
+    *(shapes.broadcast_arrays, shapes.broadcast_to, shapes.expand_dims, shapes.flip, shapes.matrix_transpose),
+    *(shapes.moveaxis, shapes.permute_dims, shapes.ravel, shapes.reshape, shapes.squeeze, shapes.swapaxes),
+)
 
 # Ours for each of NumPy's. They take their parameters in the same order, as far as they go.
 LAZY: dict[Function, Function] = {
-    **{
-        getattr(np, name): getattr(home, name)
-        for home, names in _SAME_NAMES.items()
-        for name in names.split()
-    },
+    **{getattr(np, ours.__name__): ours for ours in _NAMESAKES},
     np.amax: reductions.max,
     np.amin: reductions.min,
     np.around: elementwise.round,

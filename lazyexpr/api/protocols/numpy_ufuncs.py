@@ -44,11 +44,13 @@ _SCANS: dict[np.ufunc, Function] = {
 
 def array_ufunc(tensor: Handle, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
     operands = (*inputs, *options.get("out", ()))
-    if any(map(is_foreign, operands)):
-        return NotImplemented
+    foreigners = list(filter(is_foreign, operands))
+    for foreigner in foreigners:  # one that does not know tensors, as pandas does not, gets ndarrays below
+        if (answer := foreigner.__array_ufunc__(ufunc, method, *inputs, **options)) is not NotImplemented:
+            return answer
     name = f"numpy.{ufunc.__name__}" + f".{method}" * (method != "__call__")
     theirs = ufunc if method == "__call__" else getattr(ufunc, method)
-    if method not in _METHODS or any(map(is_ndarray_subclass, operands)):
+    if foreigners or method not in _METHODS or any(map(is_ndarray_subclass, operands)):
         return in_numpy(name, theirs, inputs, options)
     return ours_or_numpy(name, functools.partial(_METHODS[method], ufunc), theirs, inputs, options)
 

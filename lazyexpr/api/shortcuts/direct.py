@@ -58,6 +58,9 @@ class Deferred(Tensor):
 
     __slots__ = ()
 
+    def __init_subclass__(cls) -> None:
+        cls.__name__ = "Tensor"  # which is what Python's own error messages should call it
+
     def _become_plain(self, node: Node) -> None:
         # The slots are filled first, as another thread may read them the moment the class changes.
         for name, value in (("_node", node), ("_base", self._base), ("_access", self._access)):
