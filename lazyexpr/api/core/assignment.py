@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -47,7 +46,7 @@ def store(destination: Handle, value: Any, is_named: bool = True) -> None:
         return  # the second is the last step of `t[i:j] += e`, which assigns the slice to itself
     # A right-hand side may go on living in its destination, unless NumPy could change it there.
     is_spent = node is source and _can_move_in(node) and not (is_named and target.storage.extent.is_exposed)
-    writes.write([(target, node)], (node,) if is_spent else ())
+    writes.write([(target, node)], (node,) if is_spent else (), is_named)
 
 
 def assign(*assignments: tuple[Tensor, Any]) -> None:
@@ -69,9 +68,7 @@ def assign(*assignments: tuple[Tensor, Any]) -> None:
         private = [
             node for target, node in pairs if not target.storage.extent.is_exposed and _can_move_in(node)
         ]
-        # A value may live on in its destination only if no other assignment overwrites that.
-        is_disjoint = not any(writes.overlaps(a, b) for (a, _), (b, _) in itertools.combinations(pairs, 2))
-        writes.write(pairs, private if is_disjoint else ())
+        writes.write(pairs, private)
 
 
 def _can_move_in(value: Node) -> bool:

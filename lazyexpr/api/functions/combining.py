@@ -31,6 +31,8 @@ from lazyexpr.ir.scalars import Hazard, Monoid
 if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor
 
+_MOST_OPERANDS = 32  # LLVM's time grows with the square of their number
+
 
 def _aligned(operands: Sequence[Tensor], dtypes: Sequence[DType]) -> list[Tensor]:
     """The operands with one shape, on one device, and in the given dtypes."""
@@ -51,6 +53,8 @@ def _prepared(
 ) -> tuple[Monoid, list[Tensor]]:
     is_tuple = isinstance(xs, tuple)
     operands = [tensor_of(x) for x in (xs if is_tuple else [xs])]
+    if len(operands) > _MOST_OPERANDS:
+        raise ValueError(f"a scan or reduction takes at most {_MOST_OPERANDS} operands, not {len(operands)}")
     if is_tuple and not (xs and isinstance(identity, tuple) and len(identity) == len(xs)):
         raise TypeError(f"the identity must be a tuple with a value for each of the {len(xs)} operands")
     wanted = dtype if is_tuple and isinstance(dtype, tuple) else [dtype] * len(operands)

@@ -57,6 +57,8 @@ def roll(x: Any, /, shift: ShapeLike, axis: Axes | None = None) -> Tensor:
 
 def _spread(x: Tensor, spaced: Shape, filled: Shape, shape: Shape) -> Tensor:
     """`x` given new axes of length one, broadcast along them, and reshaped to absorb them."""
+    needed = [axis for axis, extent in enumerate(filled) if extent != 1]  # all of them could pass 64
+    spaced, filled = (tuple(extents[axis] for axis in needed) for extents in (spaced, filled))
     node = shapes.reshape(x, spaced)._node
     return shapes.reshape(wrap(Node(CAST, (node,), dense(filled, native(x.dtype), x.device))), shape)
 

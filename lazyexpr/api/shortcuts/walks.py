@@ -43,6 +43,7 @@ from lazyexpr.runtime import memory
 _SHORT = 2048  # elements; up to here a launch costs more than fusion saves
 _PATIENCE = 2048  # the evidence that makes a loop: one for each short slice, and more for a new one
 _NEW_SLICE = 16
+_MOST_LAYOUTS = 1024  # that a walk remembers
 _TOO_LARGE_TO_STORE = 1 << 30  # bytes of a pending result, for the sake of a few elements
 
 _POSITIONS = frozenset({int, Scalar, *(kind for kind in SCALAR_TYPES if issubclass(kind, np.integer))})
@@ -80,6 +81,8 @@ class Walk:
         if layout.size > _SHORT:
             if layout.size > LARGEST or layout in self.layouts:
                 return False
+            if len(self.layouts) >= _MOST_LAYOUTS:
+                self.layouts.clear()
             self.layouts.add(layout)
         if self.evidence >= _PATIENCE:
             return True
