@@ -30,7 +30,7 @@ _OURS = (Handle, *WEAK)
 
 def _outranks_arrays(other: Any) -> bool:
     """Whether an ndarray would leave an operator to it, as to a masked array or a sparse matrix."""
-    return getattr(other, "__array_priority__", 0) > 0
+    return not isinstance(other, type) and getattr(other, "__array_priority__", 0) > 0
 
 
 def _is_array_like(other: Any) -> bool:
@@ -45,9 +45,10 @@ def _binary(name: str, python: Function) -> tuple[_Binary, _Binary, _Binary]:
 
     def with_outsider(self: Handle, other: Any, operands: tuple[Any, Any]) -> Any:
         """What an ndarray would do with something that is neither a tensor nor one of Python's numbers."""
-        is_repetition = python is operator.mul and self._access is VALUE and isinstance(other, Sequence)
-        if is_foreign(other) or is_repetition:
+        if is_foreign(other):
             return NotImplemented
+        if python is operator.mul and self._access is VALUE and isinstance(other, list | tuple):
+            return NotImplemented  # as with NumPy's scalars, this repeats the sequence
         if _is_array_like(other) and not _outranks_arrays(other):
             return array_ufunc(self, ufunc, "__call__", *operands)
         if _outranks_arrays(other) or python in (operator.eq, operator.ne):  # not Python's test of identity
