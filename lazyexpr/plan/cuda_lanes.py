@@ -36,7 +36,7 @@ def lane_axes(tree: LoopTree, row: int) -> set[int]:
 
 def run_length(tree: LoopTree, axis: int, staged: Collection[Term] = ()) -> int:
     """As many elements as one access can move, if most accesses could. Otherwise threads take turns."""
-    run = min(WIDEST_ACCESS // _itemsize(tree, axis), _most_for_cost(tree, axis))
+    run = min(WIDEST_ACCESS // _itemsize(tree, axis), lanes_within(tree, axis, 128))
 
     def is_wide(term: Term, op: terms.Read | terms.Write) -> bool:
         pitches = (step for other, step in op.offset.steps if other != axis)
@@ -108,8 +108,9 @@ def _waste(tree: LoopTree, axis: int) -> float:
 
 
 def _itemsize(tree: LoopTree, axis: int) -> int:
-    """Of the widest element that is read or written along an axis."""
-    return max((op.dtype.itemsize for _, op in _along(tree, axis)), default=4)
+    """Of the widest element that is often read or written along an axis."""
+    visits = [(tree.trips(term.loop), op.dtype.itemsize) for term, op in _along(tree, axis)]
+    return max((size for trips, size in visits if 4 * trips >= max(visits)[0]), default=4)
 
 
 def _most_for_cost(tree: LoopTree, axis: int) -> int:
