@@ -28,7 +28,7 @@ OUTSIDERS = {
 LIKE_NUMPY = """
 v + array, deque * v, v == deque, v + v.flat, a.flat == 1, a.flat > 2
 v == Fraction(3), v != Decimal(3), v < Fraction(5, 2), v == {}, v != object()
-v == np.float64, v[0] * range(3)
+v == float, v[0] * range(3)
 v @ identity, identity @ v, v + identity
 w = v; w += series; v
 np.maximum(v, series).values, np.subtract(series, v).values

@@ -20,6 +20,7 @@ from lazyexpr.operators import Operator
 
 Combine = Callable[[Any, Any], Any]
 
+_LONGEST_NAME = 80
 _WEIGHTLESS = -(1 << 62)  # so that no limit on growth asks for a placeholder's value
 
 
@@ -43,13 +44,19 @@ def traced(
     results = [_result(value, dtype) for value, dtype in zip(returned, dtypes, strict=True)]
     steps, names = _steps(arguments, results)
     return Monoid(
-        f"{getattr(combine, '__name__', 'combine')} (traced)",
+        f"{_name_of(combine)} (traced)",
         tuple(dtypes),
         tuple(_bytes(value, dtype) for value, dtype in zip(identity, dtypes, strict=True)),
         tuple(steps),
         tuple(names[result] for result in results),
         commutes,
     )
+
+
+def _name_of(combine: Combine) -> str:
+    """As one short line of printable text, since it goes into plans, kernel listings and pictures."""
+    name = str(getattr(combine, "__name__", "combine"))[:_LONGEST_NAME]
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)
 
 
 def _result(value: Any, dtype: DType) -> Node:

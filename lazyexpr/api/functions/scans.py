@@ -84,40 +84,79 @@ def _result_dtype(name: str, x: Tensor, dtype: DTypeLike | None, out: Any) -> DT
     return native(x.dtype) if dtype is None and name in ("max", "min") else total_dtype(x._node, dtype, out)
 
 
-def _scan_function(name: str, noun: str) -> Callable[..., Tensor]:
-    def function(
-        x: Any,
-        /,
-        axis: Axes | None = None,
-        dtype: DTypeLike | None = None,
-        out: Any = None,
-        *,
-        exclusive: bool = False,
-        reverse: bool = False,
-        ordered: bool = False,
-    ) -> Tensor:
-        x, axis, restore = as_one_axis(tensor_of(x), axis)
-        wanted = _result_dtype(name, x, dtype, out)
-        node = _running(name, x._node, axis, wanted, bool(exclusive), bool(reverse), bool(ordered))
-        if restore is None:
-            return deliver(node, out, f"cum{name}", broadcasts=False)
-        restored = restore(wrap(node))
-        return restored if out is None else deliver(restored._node, out, f"cum{name}", broadcasts=False)
+def _scan(name: str, x: Any, axis: Axes | None, dtype: DTypeLike | None, out: Any, *options: bool) -> Tensor:
+    """The options are `exclusive`, `reverse` and `ordered`."""
+    x, axis, restore = as_one_axis(tensor_of(x), axis)
+    node = _running(name, x._node, axis, _result_dtype(name, x, dtype, out), *map(bool, options))
+    if restore is None:
+        return deliver(node, out, f"cum{name}", broadcasts=False)
+    restored = restore(wrap(node))
+    return restored if out is None else deliver(restored._node, out, f"cum{name}", broadcasts=False)
 
-    function.__name__ = function.__qualname__ = f"cum{name}"
-    function.__doc__ = f"""The running {noun} along `axis`, after a cast to `dtype`.
+
+def cumsum(
+    x: Any,
+    /,
+    axis: Axes | None = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    *,
+    exclusive: bool = False,
+    reverse: bool = False,
+    ordered: bool = False,
+) -> Tensor:
+    """The running sum along `axis`, after a cast to `dtype`.
 
     None flattens `x` first; a tuple scans those axes together in C order and keeps the shape.
     `exclusive` leaves each element out of its own result, `reverse` starts from the end, and
     `ordered` keeps strict left-to-right order, which gives NumPy's very bits.
     """
-    return function
+    return _scan("sum", x, axis, dtype, out, exclusive, reverse, ordered)
 
 
-cumsum = _scan_function("sum", "sum")
-cumprod = _scan_function("prod", "product")
-cummax = _scan_function("max", "maximum")
-cummin = _scan_function("min", "minimum")
+def cumprod(
+    x: Any,
+    /,
+    axis: Axes | None = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    *,
+    exclusive: bool = False,
+    reverse: bool = False,
+    ordered: bool = False,
+) -> Tensor:
+    """The running product. The options are those of `cumsum`."""
+    return _scan("prod", x, axis, dtype, out, exclusive, reverse, ordered)
+
+
+def cummax(
+    x: Any,
+    /,
+    axis: Axes | None = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    *,
+    exclusive: bool = False,
+    reverse: bool = False,
+    ordered: bool = False,
+) -> Tensor:
+    """The running maximum. The options are those of `cumsum`."""
+    return _scan("max", x, axis, dtype, out, exclusive, reverse, ordered)
+
+
+def cummin(
+    x: Any,
+    /,
+    axis: Axes | None = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    *,
+    exclusive: bool = False,
+    reverse: bool = False,
+    ordered: bool = False,
+) -> Tensor:
+    """The running minimum. The options are those of `cumsum`."""
+    return _scan("min", x, axis, dtype, out, exclusive, reverse, ordered)
 
 
 def _cumulative(
