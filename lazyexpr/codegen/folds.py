@@ -4,127 +4,14 @@ Both work on any monoid over a tuple. When the loop's own axis is the one with l
 to combine across the lanes; otherwise each lane is a row of its own.
 """
 
-import functools
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, Protocol
 
-import numpy as np
-
-from lazyexpr.codegen import storage
-from lazyexpr.codegen.target import Item as Item
-from lazyexpr.codegen.target import Target
-from lazyexpr.dtypes import BOOL, I32, DType
+from lazyexpr.codegen.hazards import doubtful
+from lazyexpr.codegen.items import Cell, Item, choose, combine, each, identity, registers, shuffled
+from lazyexpr.dtypes import BOOL, I32
 from lazyexpr.ir import kernel as ir
-from lazyexpr.maths.elements import from_parts, parts
-from lazyexpr.operators import apply
-from lazyexpr.ssa import Builder, Value, Variable, select
-
-
-def each(function: Callable[..., Value], *items: Item) -> Item:
-    """Apply `function` to the corresponding registers of some items."""
-    return [from_parts(*map(function, *map(parts, elements))) for elements in zip(*items, strict=True)]
-
-
-def registers(item: Item) -> Iterator[Value]:
-    return (part for element in item for part in parts(element))
-
-
-def shuffled(item: Item, order: Sequence[int]) -> Item:
-    return each(lambda value: value.shuffle(order), item)
-
-
-def joined(values: Sequence[Value]) -> Value:
-    """A vector of these single values."""
-    vector = values[0].spread(len(values))
-    for lane, value in enumerate(values[1:], 1):
-        vector = vector.with_lane(lane, value)
-    return vector
-
-
-def split_lanes(item: Item) -> list[Item]:
-    return [shuffled(item, [lane]) for lane in range(next(registers(item)).lanes)]
-
-
-def join_lanes(items: Sequence[Item]) -> Item:
-    return each(lambda *values: joined(values), *items)
-
-
-def identity(builder: Builder, monoid: ir.Monoid, lanes: int) -> Item:
-    pairs = zip(monoid.identity, monoid.dtypes, strict=True)
-    return [storage.constant(builder, value, dtype, lanes) for value, dtype in pairs]
-
-
-def combine(monoid: ir.Monoid, left: Item, right: Item) -> Item:
-    some = list(registers([*left, *right]))
-    values, dtypes = dict(enumerate([*left, *right])), dict(enumerate(monoid.dtypes * 2))
-    for step in monoid.combine:
-        dtypes[step.name] = step.dtype
-        if isinstance(step, ir.Constant):
-            values[step.name] = storage.constant(some[0].builder, step.value, step.dtype)
-        else:
-            operands = [values[name] for name in step.operands]
-            values[step.name] = apply(
-                step.operator, operands, [dtypes[name] for name in step.operands], step.dtype
-            )
-    lanes = max(value.lanes for value in some)
-    return each(lambda value: value.spread(lanes), [values[name] for name in monoid.results])
-
-
-def is_tiny(item: Item) -> Value:
-    """Whether every part is subnormal or zero."""
-    return functools.reduce(operator.and_, (abs(p) < float(np.finfo(p.dtype).tiny) for p in registers(item)))
-
-
-def choose(condition: Value, yes: Item, no: Item) -> Item:
-    return each(functools.partial(select, condition), yes, no)
-
-
-def doubtful(monoid: ir.Monoid, before: Item, partials: Sequence[Item], result: Item) -> Value:
-    """The lanes where regrouping into `partials` may have left the range that left-to-right order keeps."""
-    start, end = before[-1], result[-1]
-    either = functools.partial(functools.reduce, operator.or_)
-    doubt = either(~(abs(part) < math.inf) for part in parts(end))
-    if monoid.hazard is ir.Hazard.RANGE:
-        vanished = either(map(is_tiny, (*partials, result)))
-        doubt |= vanished & either(part.ne(0) for part in parts(start))
-    is_lost = functools.reduce(operator.and_, (part.is_nan() for part in parts(start)))
-    return select(is_lost, False, doubt)
-
-
-class Cell:
-    """A variable that holds an item."""
-
-    def __init__(self, dtypes: Sequence[DType], initial: Item) -> None:
-        self.dtypes = dtypes
-        self.width = next(registers(initial)).lanes
-        self._variables = [[Variable(part) for part in parts(element)] for element in initial]
-
-    def get(self) -> Item:
-        return [from_parts(*(variable.get() for variable in element)) for element in self._variables]
-
-    def set(self, item: Item) -> None:
-        for variables, element in zip(self._variables, item, strict=True):
-            for variable, part in zip(variables, parts(element), strict=True):
-                variable.set(part)
-
-    @property
-    def nbytes(self) -> int:
-        return sum(storage.spill_type(dtype).itemsize for dtype in self.dtypes) * self.width
-
-    def save(self, target: Target, pointer: Value) -> None:
-        for (place, dtype), element in zip(self._places(pointer), self.get(), strict=True):
-            storage.spill(target, place, dtype, element, self.width)
-
-    def restore(self, target: Target, pointer: Value) -> None:
-        self.set([storage.fill(target, place, dtype, self.width) for place, dtype in self._places(pointer)])
-
-    def _places(self, pointer: Value) -> Iterator[tuple[Value, DType]]:
-        offset = 0
-        for dtype in self.dtypes:
-            yield pointer.offset(offset), dtype
-            offset += storage.spill_type(dtype).itemsize * self.width
+from lazyexpr.ssa import Builder, Value, select
 
 
 class Accumulator:
@@ -139,10 +26,8 @@ class Accumulator:
         self._identity = identity(builder, monoid, width)
         self._width = width
         self._in_order = across_lanes and not monoid.commutes
-        self._running = Cell(
-            monoid.dtypes, identity(builder, monoid, 1) if self._in_order else self._identity
-        )
-        self._sums = [Cell(monoid.dtypes, self._identity) for _ in ("total", "error") if self.in_blocks]
+        self._running = Cell(identity(builder, monoid, 1) if self._in_order else self._identity)
+        self._sums = [Cell(self._identity) for _ in ("total", "error") if self.in_blocks]
         self.cells = self._sums or [self._running]  # all that lasts from one block to the next
 
     def add(self, item: Item, mask: Value | None) -> None:
@@ -194,7 +79,7 @@ class Scanner:
         self.scan = scan
         self.monoid = scan.monoid
         self.across_lanes = self.needs_mask = across_lanes
-        self.running = Cell(scan.monoid.dtypes, each(lambda value: value.spread(width), start))
+        self.running = Cell(each(lambda value: value.spread(width), start))
         self.cells = [self.running]
         self._builder = next(registers(start)).builder
 
@@ -208,7 +93,7 @@ class Scanner:
         item = each(lambda value: value.spread(width), item)
         if mask is not None:
             item = choose(mask, item, identity(self._builder, self.monoid, width))
-        result = Cell(self.monoid.dtypes, item)
+        result = Cell(item)
         if self.scan.ordered:
             self._in_order(before, item, result)
         else:
@@ -238,7 +123,7 @@ class Scanner:
         return steps
 
     def _in_order(self, before: Item, item: Item, result: Cell) -> None:
-        running = Cell(self.monoid.dtypes, shuffled(before, [0]))
+        running = Cell(shuffled(before, [0]))
         with self._builder.count(self._builder.constant(0, I32), result.width) as lane:
             running.set(combine(self.monoid, running.get(), each(lambda value: value.lane(lane), item)))
             result.set(each(lambda vector, value: vector.with_lane(lane, value), result.get(), running.get()))
@@ -246,20 +131,3 @@ class Scanner:
 
     def last(self) -> Item:
         return shuffled(self.running.get(), [0]) if self.across_lanes else self.running.get()
-
-
-class Records(NamedTuple):
-    """Where a task leaves its messages for a carry, and how far apart those of neighbouring tiles are."""
-
-    own: Value
-    spacing: Value
-    tile_number: Value
-
-
-class Handoff(Protocol):
-    """Gives each tile of a split scan the total of the earlier ones, always grouped in the same way."""
-
-    def exchange(self, totals: Item, floor: Item, mask: Value | None) -> Item: ...
-
-    def settle(self, total: Item) -> None:
-        """`total` is the last value of the tile's scan."""

@@ -7,10 +7,15 @@ computed once with no analysis.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
-from lazyexpr.codegen import folds, storage
-from lazyexpr.codegen.folds import Accumulator, Handoff, Records, Scanner
+from lazyexpr.codegen import storage
+from lazyexpr.codegen.folds import Accumulator, Scanner
+from lazyexpr.codegen.handoff import Handoff, Records
+from lazyexpr.codegen.items import (
+    Item,
+    identity,
+)
 from lazyexpr.codegen.storage import ONE_LANE
-from lazyexpr.codegen.target import Item, Lanes, Place, Span, Target
+from lazyexpr.codegen.target import Lanes, Place, Span, Target
 from lazyexpr.dtypes import I32, I64, DType, native
 from lazyexpr.ir import kernel as ir
 from lazyexpr.maths.elements import Element
@@ -161,7 +166,7 @@ class Lowering(ABC):
             if isinstance(statement, ir.Fold):
                 states[statement] = self.accumulator(statement, loop.axis, width, across_lanes)
             elif isinstance(statement, ir.Scan):
-                start = self._item(statement.carry) or folds.identity(self.builder, statement.monoid, 1)
+                start = self._item(statement.carry) or identity(self.builder, statement.monoid, 1)
                 states[statement] = self.scanner(statement, start, loop.axis, width, across_lanes)
         self._states |= states
         return states

@@ -6,10 +6,7 @@ from typing import NamedTuple
 
 from lazyexpr.dtypes import I32, I64, DType
 from lazyexpr.ir.kernel import Kernel, Size
-from lazyexpr.maths.elements import Element
 from lazyexpr.ssa import POINTER, Builder, Value
-
-Item = list[Element]  # one member of a monoid
 
 
 class Lanes(NamedTuple):

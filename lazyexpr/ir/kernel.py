@@ -238,8 +238,8 @@ class Axis:
     extent: Size
     tile: Size | None
     short: bool  # so few steps that a plain running sum is accurate
-    threads: Threads
-    steps: Steps
+    threads: Threads = Threads()
+    steps: Steps = Steps.ANY
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,15 @@ have spoilt that total, it hands on the scan's own last value afterwards instead
 """
 
 from lazyexpr.codegen.cpu.target import CpuTarget
-from lazyexpr.codegen.folds import Cell, Records, combine, doubtful, identity
-from lazyexpr.codegen.target import Item
+from lazyexpr.codegen.handoff import Records
+from lazyexpr.codegen.hazards import doubtful
+from lazyexpr.codegen.items import (
+    Cell,
+    Item,
+    Spilled,
+    combine,
+    identity,
+)
 from lazyexpr.dtypes import BOOL
 from lazyexpr.ir import kernel as ir
 from lazyexpr.ssa import Value, Variable
@@ -19,14 +26,15 @@ class Chain:
         self._target = target
         self._monoid = monoid
         self._record, self._spacing, self._tile_number = records
-        self._cell = Cell(monoid.dtypes, identity(target.builder, monoid, width))
+        self._cell = Cell(identity(target.builder, monoid, width))
+        self._message = Spilled(self._cell, monoid.dtypes)
         self._is_owed = Variable(target.builder.constant(True, BOOL))
 
     def exchange(self, totals: Item, floor: Item, mask: Value | None) -> Item:
         with self._target.builder.when(self._tile_number > 0):
             previous = self._record.offset(-self._spacing)
             self._target.wait_for(previous)
-            self._cell.restore(self._target, previous.offset(_FLAG_BYTES))
+            self._message.restore(self._target, previous.offset(_FLAG_BYTES))
         before = self._cell.get()
         after = combine(self._monoid, before, totals)
         if self._monoid.hazard is ir.Hazard.NONE:
@@ -41,6 +49,6 @@ class Chain:
     def settle(self, total: Item) -> None:
         with self._target.builder.when(self._is_owed.get()):
             self._cell.set(total)
-            self._cell.save(self._target, self._record.offset(_FLAG_BYTES))
+            self._message.save(self._target, self._record.offset(_FLAG_BYTES))
             self._target.raise_flag(self._record)
             self._is_owed.set(False)

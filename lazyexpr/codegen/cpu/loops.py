@@ -1,23 +1,23 @@
-"""The loops that exist for a CPU's caches: strips of columns, and transposed tiles."""
+"""A CPU's loops: whole groups of lanes and a masked one, streamed maps, and transposed tiles."""
 
 import functools
 from collections.abc import Callable, Sequence
 
-from lazyexpr.codegen import folds
 from lazyexpr.codegen.cpu import prefetch
 from lazyexpr.codegen.cpu.chain import Chain
+from lazyexpr.codegen.cpu.strips import Strip
 from lazyexpr.codegen.cpu.target import CACHE_LINE, CpuTarget
-from lazyexpr.codegen.folds import Accumulator, Cell, Handoff, Records
-from lazyexpr.codegen.lowering import Lowering, States
+from lazyexpr.codegen.handoff import Handoff, Records
+from lazyexpr.codegen.items import (
+    Item,
+    each,
+)
+from lazyexpr.codegen.lowering import Lowering
 from lazyexpr.codegen.storage import ONE_LANE, spill_type
 from lazyexpr.codegen.target import Lanes
 from lazyexpr.dtypes import native
 from lazyexpr.ir import kernel as ir
 from lazyexpr.ssa import Value, select
-
-# Rows that a strip advances at a time. Each is a stream to prefetch, and they may share a cache set.
-_STRIP_ROWS = 4
-_STRIP_ROWS_WITH_STORES = 2
 
 
 class CpuLowering(Lowering):
@@ -35,7 +35,7 @@ class CpuLowering(Lowering):
         if isinstance(statement, ir.Stage):
             self._stage(statement)
         elif isinstance(statement, ir.Loop) and statement.mode is ir.Mode.STRIP:
-            _Strip(self, statement).run()
+            Strip(self, statement).run()
         elif isinstance(statement, ir.Loop) and _is_plain_map(statement):
             self._map(statement)
         else:
@@ -134,14 +134,14 @@ def _is_plain_map(loop: ir.Loop) -> bool:
     return loop.mode is ir.Mode.LANES and not any(isinstance(statement, grouped) for statement in loop.body)
 
 
-def _transposed(rows: list[folds.Item]) -> list[folds.Item]:
+def _transposed(rows: list[Item]) -> list[Item]:
     """Swap the off-diagonal quarters of ever smaller squares."""
     side = span = len(rows)
     while span := span // 2:
         low = [side + lane - span if lane & span else lane for lane in range(side)]
         high = [side + lane if lane & span else lane + span for lane in range(side)]
         rows = [
-            folds.each(functools.partial(_pick, high if k & span else low), rows[k & ~span], rows[k | span])
+            each(functools.partial(_pick, high if k & span else low), rows[k & ~span], rows[k | span])
             for k in range(side)
         ]
     return rows
@@ -149,68 +149,3 @@ def _transposed(rows: list[folds.Item]) -> list[folds.Item]:
 
 def _pick(order: list[int], first: Value, second: Value) -> Value:
     return first.shuffle(order, second)
-
-
-class _Strip:
-    """A tile of columns whose sweeps go down a few rows at a time, across the whole tile.
-
-    Each column's running state waits in scratch memory between visits. The statements that precede
-    a sweep are not saved but run again at each visit, from the results of the earlier sweeps.
-    """
-
-    def __init__(self, lowering: Lowering, loop: ir.Loop) -> None:
-        self.lowering = lowering
-        self.loop = loop
-        self.start, self.stop, _ = lowering.spans[loop.axis]
-        self.prelude: list[Callable[[], None]] = []
-        self.free = lowering.target.scratch
-
-    def run(self) -> None:
-        for statement in self.loop.body:
-            if isinstance(statement, ir.Loop):
-                self._sweep(statement)
-            else:
-                self.prelude.append(functools.partial(self.lowering.statement, statement))
-        self._across(self._replay)
-
-    def _across(self, body: Callable[[], None]) -> None:
-        self.lowering.in_lanes(self.loop.axis, self.start, self.stop, body)
-
-    def _replay(self) -> None:
-        for step in self.prelude:
-            step()
-
-    def _sweep(self, sweep: ir.Loop) -> None:
-        lowering, width = self.lowering, self.lowering.kernel.lanes
-        states: States = lowering.open_states(sweep, width, across_lanes=False)
-        cells = [cell for state in states.values() for cell in state.cells]
-        base, column_bytes = self.free, sum(cell.nbytes for cell in cells) // width
-        self.free = base.offset(((self.stop - self.start + (width - 1)) & -width) * column_bytes)
-
-        has_stores = any(isinstance(statement, ir.Store) for statement in ir.walk(sweep.body))
-        rows = _STRIP_ROWS_WITH_STORES if has_stores else _STRIP_ROWS
-
-        def move(transfer: Callable[..., None]) -> None:
-            pointer = base.offset((lowering.positions[self.loop.axis] - self.start) * column_bytes)
-            for cell in cells:
-                transfer(cell, lowering.target, pointer)
-                pointer = pointer.offset(cell.nbytes)
-
-        def visit() -> None:
-            self._replay()
-            move(Cell.restore)
-            lowering.serially(sweep.axis, top, (top + rows).min(last), lambda: lowering.block(sweep.body))
-            for state in states.values():
-                if isinstance(state, Accumulator):
-                    state.end_block()
-            move(Cell.save)
-
-        def results() -> None:
-            move(Cell.restore)
-            lowering.close_states(states)
-
-        lowering.serially(self.loop.axis, self.start, self.stop, lambda: move(Cell.save), step=width)
-        first, last, _ = lowering.spans[sweep.axis]
-        with lowering.builder.count(first, last, rows) as top:
-            self._across(visit)
-        self.prelude.append(results)

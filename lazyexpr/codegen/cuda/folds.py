@@ -7,10 +7,20 @@ thread within the squad, by lane within the run. Otherwise each lane is a row of
 import functools
 import itertools
 
-from lazyexpr.codegen import folds
 from lazyexpr.codegen.cuda.teams import Team
-from lazyexpr.codegen.folds import Cell, choose, doubtful, each, join_lanes, shuffled, split_lanes
-from lazyexpr.codegen.target import Item
+from lazyexpr.codegen.folds import Accumulator, Scanner
+from lazyexpr.codegen.hazards import doubtful
+from lazyexpr.codegen.items import (
+    Cell,
+    Item,
+    choose,
+    combine,
+    each,
+    identity,
+    join_lanes,
+    shuffled,
+    split_lanes,
+)
 from lazyexpr.ir import kernel as ir
 from lazyexpr.ssa import Value
 
@@ -24,10 +34,10 @@ class _Step:
         self.is_one_row = run is not None
         self.run = 1 if run is None else run if team.squad > 1 else width
         self.runs = width // self.run
-        self.combine = functools.partial(folds.combine, monoid)
+        self.combine = functools.partial(combine, monoid)
 
     def identity(self, width: int) -> Item:
-        return folds.identity(self.team.turn.builder, self.monoid, width)
+        return identity(self.team.turn.builder, self.monoid, width)
 
     def masked(self, item: Item, mask: Value | None) -> Item:
         item = each(lambda value: value.spread(self.width), item)
@@ -46,7 +56,7 @@ class _Step:
         return self.combine(self.pairwise(items[: len(items) // 2]), self.pairwise(items[len(items) // 2 :]))
 
 
-class TeamAccumulator(folds.Accumulator):
+class TeamAccumulator(Accumulator):
     """A thread folds its lanes at each step, so that it has only one running value."""
 
     def __init__(self, monoid: ir.Monoid, team: Team, width: int, run: int | None, long: bool) -> None:
@@ -68,7 +78,7 @@ class TeamAccumulator(folds.Accumulator):
         return self._step.team.reduce(item, self._step.combine) if self.monoid.commutes else item
 
 
-class TeamScanner(folds.Scanner):
+class TeamScanner(Scanner):
     """Only what precedes each run is regrouped. From there a thread scans the run from left to right."""
 
     def __init__(self, scan: ir.Scan, start: Item, team: Team, width: int, run: int | None) -> None:
@@ -81,7 +91,7 @@ class TeamScanner(folds.Scanner):
         step, before = self._step, self.running.get()
         places = step.places(step.masked(item, mask))
         regrouped, partials = self._regrouped_starts(before, places)
-        starts = Cell(self.monoid.dtypes, regrouped)
+        starts = Cell(regrouped)
         if self.monoid.hazard is not ir.Hazard.NONE:
             trial = list(itertools.accumulate(places, step.combine, initial=regrouped))
             doubt = doubtful(self.monoid, before, partials + trial, trial[-1])
@@ -119,7 +129,7 @@ class TeamScanner(folds.Scanner):
         """
         step, team, builder = self._step, self._step.team, self._builder
         runs = list(zip(*map(split_lanes, places), strict=True)) if step.is_one_row else [tuple(places)]
-        running, *starts = (Cell(self.monoid.dtypes, before) for _ in range(1 + len(runs)))
+        running, *starts = (Cell(before) for _ in range(1 + len(runs)))
         with builder.count(team.turn.like(0), team.size, team.squad, rolled=True) as leader:
             for run, start in zip(runs, starts, strict=True):
                 with builder.count(team.turn.like(0), team.squad, rolled=True) as member:

@@ -11,11 +11,18 @@ comes out doubtful takes the last value of the previous tile's own scan instead.
 
 import functools
 
-from lazyexpr.codegen import folds
 from lazyexpr.codegen.cuda import messages
 from lazyexpr.codegen.cuda.target import CudaTarget
-from lazyexpr.codegen.folds import Cell, Records
-from lazyexpr.codegen.target import Item
+from lazyexpr.codegen.handoff import Records
+from lazyexpr.codegen.hazards import doubtful, is_tiny
+from lazyexpr.codegen.items import (
+    Cell,
+    Item,
+    choose,
+    combine,
+    identity,
+    registers,
+)
 from lazyexpr.dtypes import BOOL
 from lazyexpr.ir import kernel as ir
 from lazyexpr.ssa import Value, Variable
@@ -27,7 +34,7 @@ class LookBack:
     ) -> None:
         assert sharers.count > 1
         self._builder, self._monoid, self._team = target.builder, monoid, target.team_of(sharers)
-        self._identity = folds.identity(self._builder, monoid, width)
+        self._identity = identity(self._builder, monoid, width)
         self._spacing, self._tile = records.spacing, records.tile_number
         message_bytes = ir.message_bytes(monoid) * width
         self._subtotal = records.own.offset(self._team.number * (2 * message_bytes))
@@ -37,9 +44,9 @@ class LookBack:
     def exchange(self, totals: Item, floor: Item, mask: Value | None) -> Item:
         """A product's floor travels after its total, and is what the running product never fell below."""
         earlier = self._earlier(totals + floor)
-        before = Cell(self._monoid.dtypes, earlier[: len(totals)])
+        before = Cell(earlier[: len(totals)])
         if self._has_hazard:
-            doubt = folds.doubtful(self._monoid, self._identity, [earlier[1:]] if floor else [], before.get())
+            doubt = doubtful(self._monoid, self._identity, [earlier[1:]] if floor else [], before.get())
             with self._builder.when((doubt if mask is None else doubt & mask).any(), rare=True):
                 before.set(self._receive(self._last_value, self._tile - 1, like=self._identity))
         return before.get()
@@ -52,7 +59,7 @@ class LookBack:
     def _earlier(self, own: Item) -> Item:
         builder, team = self._builder, self._team
         nothing = self._identity * (len(own) // len(self._identity))
-        earlier, turn = Cell((), nothing), team.turn.to(self._tile.dtype)
+        earlier, turn = Cell(nothing), team.turn.to(self._tile.dtype)
         group, group_tiles = Variable(self._tile), Variable(self._tile.like(1))
         is_owed = Variable(builder.constant(True, BOOL))
         with builder.loop(lambda: is_owed.get() | (group.get() > 0)):
@@ -62,7 +69,7 @@ class LookBack:
                     messages.send(self._subtotal, self._combine(earlier.get(), own))
                 is_owed.set(False)
             with builder.when(digit > 0):
-                sibling = Cell((), nothing)
+                sibling = Cell(nothing)
                 with builder.when(turn < digit):
                     last_tile = (group.get() - digit + turn + 1) * group_tiles.get() - 1
                     sibling.set(self._receive(self._subtotal, last_tile, like=nothing))
@@ -73,11 +80,11 @@ class LookBack:
 
     def _combine(self, left: Item, right: Item) -> Item:
         if self._monoid.hazard is not ir.Hazard.RANGE:
-            return folds.combine(self._monoid, left, right)
-        total, floor = (folds.combine(self._monoid, left[:1], [factor]) for factor in right)
-        floor = folds.choose(_size(left[1:]) < _size(floor), left[1:], floor)
+            return combine(self._monoid, left, right)
+        total, floor = (combine(self._monoid, left[:1], [factor]) for factor in right)
+        floor = choose(_size(left[1:]) < _size(floor), left[1:], floor)
         # Digits that were lost among the subnormals do not come back with a large factor.
-        return total + folds.choose(folds.is_tiny(right[1:]), right[1:], floor)
+        return total + choose(is_tiny(right[1:]), right[1:], floor)
 
     def _receive(self, own_message: Value, tile: Value, like: Item) -> Item:
         """The message that `tile` has in the place where this one has `own_message`."""
@@ -87,4 +94,4 @@ class LookBack:
 
 def _size(number: Item) -> Value:
     """That of its larger part."""
-    return functools.reduce(Value.max, map(abs, folds.registers(number)))
+    return functools.reduce(Value.max, map(abs, registers(number)))

@@ -13,11 +13,10 @@ from lazyexpr.codegen.cuda.folds import TeamAccumulator, TeamScanner
 from lazyexpr.codegen.cuda.lookback import LookBack
 from lazyexpr.codegen.cuda.target import CudaTarget, both
 from lazyexpr.codegen.cuda.teams import barrier
-from lazyexpr.codegen.folds import (
-    Accumulator,
-    Handoff,
-    Records,
-    Scanner,
+from lazyexpr.codegen.folds import Accumulator, Scanner
+from lazyexpr.codegen.handoff import Handoff, Records
+from lazyexpr.codegen.items import (
+    Item,
     each,
     join_lanes,
     registers,
@@ -26,7 +25,7 @@ from lazyexpr.codegen.folds import (
 )
 from lazyexpr.codegen.lowering import Lowering
 from lazyexpr.codegen.storage import spill_type
-from lazyexpr.codegen.target import Item, Lanes, Place
+from lazyexpr.codegen.target import Lanes, Place
 from lazyexpr.dtypes import F16, F32, I32, U16, DType, native
 from lazyexpr.ir import kernel as ir
 from lazyexpr.maths.elements import Element, parts

@@ -9,8 +9,10 @@ import itertools
 import operator
 
 from lazyexpr.codegen.cuda.teams import map_words
-from lazyexpr.codegen.folds import Cell
-from lazyexpr.codegen.target import Item
+from lazyexpr.codegen.items import (
+    Cell,
+    Item,
+)
 from lazyexpr.dtypes import U32, U64
 from lazyexpr.ssa import Value
 
@@ -31,7 +33,7 @@ def send(pointer: Value, item: Item) -> None:
 
 def receive(pointer: Value, like: Item) -> Item:
     """Wait for an item of the same types and lanes as `like`."""
-    builder, received = pointer.builder, Cell((), like)
+    builder, received = pointer.builder, Cell(like)
 
     def is_incomplete() -> Value:
         words: list[Value] = []

@@ -6,8 +6,13 @@ Every thread of the block runs these together, and every combination has a fixed
 import itertools
 from collections.abc import Callable, Iterator
 
-from lazyexpr.codegen.folds import Cell, choose, each, registers
-from lazyexpr.codegen.target import Item
+from lazyexpr.codegen.items import (
+    Cell,
+    Item,
+    choose,
+    each,
+    registers,
+)
 from lazyexpr.dtypes import BOOL, I32, U8, U32
 from lazyexpr.ir import kernel as ir
 from lazyexpr.ssa import POINTER, Builder, Value
@@ -87,7 +92,7 @@ class Team:
         if self.squad == self.size:
             return item
         tables, first = self._publish(item, self._member.eq(0)), self.turn.like(0)
-        total = Cell((), self._read(item, tables, first))
+        total = Cell(self._read(item, tables, first))
         # Were this unrolled, LLVM would hold every squad's item in registers until the result is used.
         with self._builder.count(first + 1, self.size // self.squad) as squad:
             total.set(combine(total.get(), self._read(item, tables, squad)))
