@@ -4,7 +4,9 @@ A program is Python text, so a failure reads as its own report. `python -m tests
 
     inputs      arrays in awkward layouts, next to pages that must not be touched
     thresholds  the sizes at which schedules change, and how to bring them down
-    oracle      NumPy, refusing any statement whose result the rules leave open
+    exactness   which results the rules determine, so that comparisons need no tolerance
+    oracle      NumPy under our names, refusing all other results
+    differences its gradients
     comparison  both sides in step, compared after each statement
     grammar     the statements, as templates
     writer      fills the templates in, to suit the variables that exist

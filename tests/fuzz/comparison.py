@@ -13,9 +13,10 @@ import numpy as np
 
 import lazyexpr as lx
 from tests import standin
-from tests.fuzz import oracle, thresholds
+from tests.fuzz import differences, exactness, oracle, thresholds
+from tests.fuzz.exactness import Unspecified
 from tests.fuzz.inputs import laid_out, small_numbers
-from tests.fuzz.oracle import Oracle, Unspecified
+from tests.fuzz.oracle import Oracle
 from tests.support import has_real_gpu, host
 
 VARIABLE = re.compile(r"\bv\d+\b")
@@ -30,7 +31,15 @@ class Side:
         self.device = device
         self.memories = []
         self.seen = []
-        self.names = {"np": np, "device": device, "array": self._array, "look": self._look}
+        self.approximations = []
+        self.names = {
+            "np": np,
+            "device": device,
+            "array": self._array,
+            "look": self._look,
+            "near": self._near,
+            "point": self._point,
+        }
 
     def _array(self, seed, shape, dtype, kind="small", **layout):
         array, memory = laid_out(small_numbers(seed, shape, dtype, kind), dtype, **layout)
@@ -40,9 +49,20 @@ class Side:
     def _look(self, *values):
         self.seen += [(host(x), _layout(x)) for x in values]
 
+    def _point(self, seed, shape):
+        """Where a gradient is taken: fractions, which meet no kink."""
+        values = small_numbers(seed, shape, float, "fractions")
+        return self.names["xp"].asarray(values, device=self.names["device"])
+
+    def _near(self, x):
+        self.approximations.append(host(x))
+
     @property
     def variables(self):
         return {name: x for name, x in self.names.items() if VARIABLE.fullmatch(name)}
+
+    def forget(self):
+        self.seen, self.approximations = [], []
 
     def run(self, code):
         """The error that the code raised, if it is one that bad input may raise."""
@@ -55,7 +75,7 @@ class Side:
 
 
 def _settled(y):
-    return oracle.settled(lx, y)
+    return exactness.settled(lx, y)
 
 
 class LazySide(Side):
@@ -81,25 +101,26 @@ class OracleSide(Side):
         }
         self.names |= {"device": "cpu", "lower": lambda *_: None}
         for statement in history:
-            self.run(statement)
-        self.seen.clear()
+            if not statement.startswith("near("):  # which is slow, and changes nothing
+                Side.run(self, statement)
+        self.forget()
 
     def _tensor(self, *arguments, copy=False, **options):
         array = self._array(*arguments, **options)
         return array.copy("K") if copy or self.device != "cpu" else array
 
     def _settled(self, y):
-        oracle.require_no_ties(y)
-        return oracle.settled(np, y)
+        exactness.require_no_ties(y)
+        return exactness.settled(np, y)
 
     def run(self, statement):
         try:
             error = super().run(statement)
         except NameError:  # a function has outlived a variable that it uses
             raise Unspecified from None
-        oracle.require("negative integer powers" not in str(error))  # we may raise that later
+        exactness.require("negative integer powers" not in str(error))  # we may raise that later
         for x in self.variables.values():
-            oracle.require_exact_products(x)
+            exactness.require_exact_products(x)
         return error
 
     def value(self, expression):
@@ -144,15 +165,21 @@ class Comparison(contextlib.ExitStack):
         self._journal.write_text(str(self))
         # With the journal as the code's file, the traceback of a fatal signal names it and the line.
         error = self.ours.run(compile("\n" * lines_before + statement, self._journal, "exec"))
-        _same_error(expected_error, error)
+        if "cannot differentiate" in str(error):  # a gradient must be right, or else say so
+            self.theirs.forget()
+        else:
+            _same_error(expected_error, error)
         for name, expected in self.theirs.variables.items():
             if type(actual := self.ours.names[name]) is lx.Tensor:  # asking would end a shortcut
                 _same_layout(_layout(expected), _layout(actual), name)
         for expected, actual in zip(self.theirs.seen, self.ours.seen, strict=True):
             _same_layout(expected[1], actual[1], "what was looked at")
             _same_values(expected[0], actual[0])
-        self.theirs.seen.clear()
-        self.ours.seen.clear()
+        for expected, actual in zip(self.theirs.approximations, self.ours.approximations, strict=True):
+            margin = differences.TOLERANCE * max(abs(expected).max(), 1)
+            np.testing.assert_allclose(actual, expected, 0, margin, err_msg="gradient", strict=True)
+        self.theirs.forget()
+        self.ours.forget()
 
     def compare_memory(self):
         _same_sharing(self.theirs.variables, self.ours.variables)

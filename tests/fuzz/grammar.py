@@ -208,7 +208,7 @@ GATHERS = Family(
 PRODUCTS = Family(
     _is_short,
     [
-        "$new = xp.{matmul|dot}($x, $factor)",
+        "$new = xp.{matmul($x, $factor)|dot($x, $factor).copy()}",
         "$new = xp.matmul($x, xp.swapaxes($x, -1, -2))",
         "$new = xp.tensordot($x, $factor, 1)",
         "$new = xp.vecdot($double, $like)",
@@ -279,4 +279,27 @@ OBSERVATIONS = Family(
     on_the_host=("np.asarray($x)",),
 )
 
+# For functions that are differentiated, in which the values are fractions and need not be exact.
+CURVES = Family(
+    _anything,
+    [
+        "$new = xp.{sin|tanh|sigmoid}($x) * $y",
+        "$new = xp.var($x{|, $axes}$keepdims)",
+        "$new = $x * xp.stop_gradient($t)",
+        "$new = xp.linear_recurrence(xp.tanh($like), $x, $axis$scan_options).copy()",
+        "$new = xp.logcumsumexp($x, $axes{|, reverse=True}).copy()",
+        "xp.evaluate($x, $x2)",
+        "str($x)",
+    ],
+)
+
+GRADIENTS = [
+    "xp.grad($f)",
+    "xp.fuse(xp.grad($f))",
+    "xp.grad(xp.fuse($f))",
+    "xp.fuse(lambda x: xp.value_and_grad($f)(x)[1])",
+    "lambda x: xp.vjp($f, x)[1](2.0)[0]",
+]
+
 FAMILIES = {name.lower(): family for name, family in globals().items() if isinstance(family, Family)}
+del FAMILIES["curves"]

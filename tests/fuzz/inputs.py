@@ -34,7 +34,7 @@ def small_numbers(seed, shape, dtype, kind="small"):
     if dtype.kind == "c":
         return values + 1j * rng.integers(-2, 3, shape)
     if kind == "fractions" and dtype.kind not in "iu":
-        return values * rng.random(shape)
+        return values - rng.random(shape)
     if kind == "wild" and values.size:
         values.flat[rng.integers(values.size, size=3)] = rng.choice([np.nan, np.inf, -np.inf, 100], 3)
     return values

@@ -5,18 +5,20 @@ import contextlib
 import textwrap
 
 import hypothesis
+import numpy as np
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
 import lazyexpr as lx
 from tests.fuzz import grammar, thresholds
 from tests.fuzz.comparison import VARIABLE
-from tests.fuzz.oracle import Unspecified, require
+from tests.fuzz.exactness import Unspecified, approximately, require
 from tests.fuzz.writer import Blanks, Dice, Setting
 
 _STEPS = 20
-_ATTEMPTS = 3
-_FUSIBLE = [family for name, family in grammar.FAMILIES.items() if name not in ("observations", "fallbacks")]
+_FUSIBLE = [family for name, family in grammar.FAMILIES.items() if name not in ("observations", "parts")]
+_DIFFERENTIABLE = [family for family in _FUSIBLE if family not in (grammar.BITS, grammar.OPERATORS)]
+_DIFFERENTIABLE += [grammar.CURVES] * 4
 
 
 def _choices(count):
@@ -94,9 +96,9 @@ class Programs(RuleBasedStateMachine):
         require([x.size <= self.setting.most_elements for x in self.variables.values()])
         return error
 
-    def add(self, write, has_effects, may_fail=True):
+    def add(self, write, has_effects, may_fail=True, attempts=3):
         """Add the first statement from `write` that the oracle accepts, if one comes soon."""
-        for _ in range(_ATTEMPTS):
+        for _ in range(attempts):
             theirs, statement = self.comparison.theirs, None
             names, memories = dict(theirs.names), list(theirs.memories)
             try:
@@ -108,7 +110,8 @@ class Programs(RuleBasedStateMachine):
                 else:
                     theirs.names.clear()
                     theirs.names.update(names)
-                    theirs.memories, theirs.seen = memories, []
+                    theirs.memories = memories
+                    theirs.forget()
             else:
                 return self.comparison.follow(statement, error)
 
@@ -121,18 +124,20 @@ class Programs(RuleBasedStateMachine):
         with self.step(choices):
             self.comparison.run(f"del {self.dice.pick(list(self.variables)[:-1])}")
 
-    def body(self, families, **options):
-        """Statements for a function, tried where it is defined. The oracle must be rewound afterwards."""
-        lines = []
-        for _ in range(1 + self.dice.below(6)):
-            family = self.dice.pick(families)
+    def body(self, families, opening, suits, **options):
+        """Statements for a function, whose new variables must all suit. The caller rewinds the oracle."""
+        outer, lines = self.variables, []
+        on_the_host = self.setting.is_on_host and self.dice.chance(0.4)
+        self.comparison.theirs.run(opening)
+        for _ in range(1 + self.dice.below(8)):
             try:
-                line = self.written(family, on_the_host=False, may_make_arrays=False, **options)
-                require("drawn" not in line)
+                line = self.written(self.dice.pick(families), on_the_host, may_make_arrays=False, **options)
+                require("drawn" not in line)  # a function that draws is never replayed
                 self.tried(line, may_fail=False)
+                require([suits(x) for name, x in self.variables.items() if name not in outer])
             except Unspecified:
                 self.comparison.rewind()
-                self.comparison.theirs.run("\n".join(["k = 2", *lines]))
+                self.comparison.theirs.run("\n".join([opening, *lines]))
             else:
                 lines.append(line)
         return lines
@@ -142,8 +147,7 @@ class Programs(RuleBasedStateMachine):
         """A function of some variables and a number. Any other variable that it uses is a global."""
         with self.step(choices):
             outer = self.variables
-            self.comparison.theirs.run("k = 2")
-            lines = self.body(_FUSIBLE, numbers=["k", "(k + 1)", "3"])
+            lines = self.body(_FUSIBLE, "k = 2", lambda x: True, numbers=["k", "(k + 1)", "3"])
             made = [name for name in self.variables if name not in outer]
             self.comparison.rewind()
             used = dict.fromkeys(VARIABLE.findall("\n".join(lines)))
@@ -170,9 +174,14 @@ class Programs(RuleBasedStateMachine):
                 return
             arguments.append(name if name in alike and not self.dice.chance(0.2) else self.dice.pick(alike))
 
+        passes_ndarrays = self.setting.is_on_host and self.dice.chance(0.2)
+
         def write():
             results = ", ".join(self.name() for _ in range(result_count))
             number = self.dice.pick(["2", "2", "3", "0", "2.0"])
+            if passes_ndarrays:
+                given = ", ".join([*(f"np.asarray({each})" for each in arguments), number])
+                return f"[{results}] = map(xp.asarray, {function}({given}))"
             return f"[{results}] = {function}({', '.join([*arguments, number])})"
 
         for turn in range(self.dice.pick([2, 3, 1])):
@@ -196,6 +205,27 @@ class Programs(RuleBasedStateMachine):
             arguments[place] = self.name()
             self.comparison.run(f"{arguments[place]} = {values}{'' if x.ndim else '[()]'}")
 
+    @rule(choices=_choices(256))
+    def differentiate(self, choices):
+        """A function of one small array, which sees no other variable."""
+        with self.step(choices):
+            shape = tuple(self.dice.pick([3, 2, 4, 1]) for _ in range(self.dice.pick([1, 2, 2, 3])))
+            points = [f"point({self.dice.below(100)}, {shape})" for _ in range(3)]
+            outer, parameter = self.variables, self.name()
+            with approximately():
+                lines = self.body(_DIFFERENTIABLE, f"{parameter} = {points[0]}", _is_smooth, hidden=outer)
+            inner = [name for name in self.variables if name not in outer]
+            self.comparison.rewind()
+            weights = "xp.arange(1, {0}.size + 1, device=device) % 5"
+            terms = [f"xp.sum(xp.ravel({name}) * ({weights.format(name)}))" for name in inner[-2:]]
+            function, gradient = self.name("f"), self.name("f")
+            body = textwrap.indent("\n".join([*lines, f"return {' + '.join(terms)}"]), "    ")
+            self.comparison.run(f"def {function}({parameter}):\n{body}")
+            self.comparison.run(f"{gradient} = {self.dice.pick(grammar.GRADIENTS).replace('$f', function)}")
+            for point in points[: self.dice.pick([1, 2, 3])]:
+                statement = f"near({gradient}({point}))"
+                self.add(lambda text=statement: text, has_effects=False, may_fail=False, attempts=1)
+
     def teardown(self):
         with self.comparison:
             if self.is_between_rules:
@@ -215,6 +245,11 @@ class Programs(RuleBasedStateMachine):
         names = ", ".join(reversed(self.variables))
         self.comparison.run(f"look(*xp.evaluate({names}))" if self.ends_together else f"look({names})")
         self.comparison.compare_memory()
+
+
+def _is_smooth(x):
+    """Whether differences can be taken through it."""
+    return x.dtype == np.float64 and x.size < 1000 and np.isfinite(x).all()
 
 
 def _feeds_another(name, statement):

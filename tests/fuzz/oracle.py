@@ -1,84 +1,25 @@
-"""NumPy under lazyexpr's names, refusing any computation whose result the rules leave open.
-
-Sums may regroup and maths functions may differ in the last place, and one such difference could grow
-without limit in a random program. So a statement is used only if every value in it is fully determined,
-and then the comparison needs no tolerance.
-"""
+"""NumPy under lazyexpr's names, refusing any computation whose result the rules leave open."""
 
 import functools
 import math
 
-import ml_dtypes
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 import lazyexpr as lx
 from lazyexpr.dtypes import is_bfloat16, is_half, kind_of
 from lazyexpr.operators import OPERATORS
+from tests.fuzz.differences import Differences
+from tests.fuzz.exactness import (
+    UFUNCS,
+    cast,
+    require,
+    require_any_order,
+    require_castable,
+    require_exact_contraction,
+)
 
-_UFUNCS = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
 _MOST_ELEMENTS_IN_PYTHON = 3000
-
-
-class Unspecified(BaseException):
-    """Not an Exception, so that it cannot pass for an error that the program should raise."""
-
-
-def require(condition):
-    if not np.all(condition):
-        raise Unspecified
-
-
-def _precision(dtype):
-    return ml_dtypes.finfo(np.dtype(dtype).type)
-
-
-def _magnitudes(x):
-    """Of the finite elements, which must be whole."""
-    if np.iscomplexobj(x):
-        return _magnitudes(x.real) + _magnitudes(x.imag)
-    x = np.nan_to_num(np.asarray(x, float), nan=1, posinf=1, neginf=1)
-    require(x == np.rint(x))
-    return abs(x)
-
-
-def require_exact_products(x):
-    """NumPy may fuse the multiplications and additions of a complex product."""
-    if x.dtype.kind == "c":
-        require(np.isfinite(x) & (_magnitudes(x) < 2000))
-
-
-def _require_any_order(name, x, axis, dtype):
-    dtype = np.dtype(dtype or x.dtype)
-    x = _astype(x, dtype)
-    if kind_of(dtype) in "fc" and name in ("sum", "prod"):
-        sizes = np.maximum(_magnitudes(x), name == "prod")
-        require(_UFUNCS[name].reduce(sizes, axis) <= 2 ** _precision(dtype).nmant)
-
-
-def _require_exact_contraction(function, x1, x2, *arguments, **options):
-    if kind_of(dtype := np.result_type(x1, x2)) in "fc":
-        require(np.isfinite(x1).all() and np.isfinite(x2).all())
-        bound = function(_magnitudes(x1), _magnitudes(x2), *arguments, **options)
-        require(bound <= 2 ** _precision(dtype).nmant)
-
-
-def _astype(x, dtype):
-    """What does not fit an integer type saturates, and NaN gives 0."""
-    dtype, result = np.dtype(dtype), x.astype(dtype)
-    if is_bfloat16(dtype) and x.dtype.itemsize >= 4:  # ml_dtypes rounds twice, by way of float32
-        require((x.real.astype("f4").astype(x.real.dtype) == x.real) | (x != x))
-    if kind_of(x.dtype) in "fc" and dtype.kind in "iu":
-        limits, wide, result = np.iinfo(dtype), np.asarray(x.real, float), np.asarray(result)
-        result[wide <= limits.min], result[wide >= limits.max] = limits.min, limits.max
-        result[np.isnan(wide)] = 0
-        return result if isinstance(x, np.ndarray) else result[()]
-    return result
-
-
-def _require_castable(x, dtype):
-    """For the casts that NumPy makes by itself."""
-    require((_astype(x, dtype) == x.astype(dtype)) | (kind_of(np.dtype(dtype)) in "fc"))
 
 
 def _scanned(accumulate, xs, identities, axis, exclusive, reverse):
@@ -123,11 +64,11 @@ def _builtin_scan(name):
             dtype = np.sum(np.zeros(0, x.dtype)).dtype if name in ("sum", "prod") else x.dtype.name
         dtype = np.dtype(dtype)
         wide = np.dtype("f4") if is_half(dtype) and name == "sum" and not ordered else dtype
-        operand = _astype(x, dtype).astype(wide)
+        operand = cast(x, dtype).astype(wide)
         if not ordered or dtype.kind == "c":
-            _require_any_order(name, operand, axis, wide)
+            require_any_order(name, operand, axis, wide)
         (values,) = _scanned(
-            lambda rows: [_UFUNCS[name].accumulate(rows[0], 0, wide)],
+            lambda rows: [UFUNCS[name].accumulate(rows[0], 0, wide)],
             [operand],
             lambda: [_identity(name, dtype)],
             axis,
@@ -144,10 +85,10 @@ def _builtin_scan(name):
 def _reduction(name):
     def reduce(x, axis=None, dtype=None, **options):
         if dtype is not None:
-            _require_castable(x, dtype)
+            require_castable(x, dtype)
         if name == "sum" and dtype is None and is_half(x.dtype):  # we accumulate these in float32
             return reduce(x, axis, "f4", **options).astype(x.dtype.name)
-        _require_any_order(name, x, axis, dtype)
+        require_any_order(name, x, axis, dtype)
         return getattr(np, name)(x, axis, dtype, **options)
 
     return staticmethod(reduce)
@@ -155,7 +96,7 @@ def _reduction(name):
 
 def _contraction(function):
     def contract(x1, x2, *arguments, **options):
-        _require_exact_contraction(function, x1, x2, *arguments, **options)
+        require_exact_contraction(function, x1, x2, *arguments, **options)
         return function(x1, x2, *arguments, **options)
 
     return staticmethod(contract)
@@ -163,7 +104,7 @@ def _contraction(function):
 
 def _cumulative(name):
     def scan(x, axis, include_initial=False):
-        _require_any_order(name, x, axis, None)
+        require_any_order(name, x, axis, None)
         return getattr(np, f"cumulative_{name}")(x, axis=axis, include_initial=include_initial)
 
     return staticmethod(scan)
@@ -232,18 +173,18 @@ def _of_signs(function):
     return staticmethod(guarded)
 
 
-class Oracle:
+class Oracle(Differences):
     def __getattr__(self, name):
         return getattr(np, name)
 
-    astype = staticmethod(_astype)
+    astype = staticmethod(cast)
     sliding_window_view = staticmethod(np.lib.stride_tricks.sliding_window_view)
     add_at = staticmethod(np.add.at)
     bitwise_not = np.invert
     erf, sigmoid, fma = map(_in_python, ("erf", "sigmoid", "fma"))
     signbit, copysign = map(_of_signs, (np.signbit, np.copysign))
     sum, prod = map(_reduction, ("sum", "prod"))
-    cumsum, cumprod, cummax, cummin = map(_builtin_scan, _UFUNCS)
+    cumsum, cumprod, cummax, cummin = map(_builtin_scan, UFUNCS)
     cumulative_sum, cumulative_prod = map(_cumulative, ("sum", "prod"))
     scan, reduce = map(_on_tuples, (_scan, _reduce))
     matmul, dot, tensordot, vecdot = map(_contraction, (np.matmul, np.dot, np.tensordot, np.vecdot))
@@ -251,7 +192,7 @@ class Oracle:
     @staticmethod
     def mean(x, axis=None, **options):
         require(x.dtype.kind != "c")
-        _require_any_order("sum", x, axis, x.dtype if kind_of(x.dtype) == "f" else float)
+        require_any_order("sum", x, axis, x.dtype if kind_of(x.dtype) == "f" else float)
         return np.mean(x, axis, **options)
 
     @staticmethod
@@ -266,7 +207,7 @@ class Oracle:
     def linear_recurrence(a, b, axis, ordered=False, **options):
         normalize_axis_index(axis, b.ndim)
         require(np.isin(a, (-1, 0, 1)).all() and np.isfinite(b).all())
-        _require_any_order("sum", b, axis, None)
+        require_any_order("sum", b, axis, None)
 
         def compose(first, second):
             return first[0] * second[0], first[1] * second[0] + second[1]
@@ -307,19 +248,3 @@ class Oracle:
 def drawn(seed, method, *arguments, **options):
     """NumPy has other random numbers. Ours, made alone on the CPU, must not change when they are fused."""
     return np.array(getattr(lx.random.Generator(seed), method)(*arguments, **options))
-
-
-def settled(xp, y):
-    """An approximate value rounded to quarters, which makes it exact unless it was near a tie."""
-    kind = kind_of(y.dtype)
-    if kind not in "fc":
-        return y
-    return xp.rint((y if kind == "c" else xp.clip(y, y.dtype.type(-16), y.dtype.type(16))) * 4)
-
-
-def require_no_ties(y):
-    if kind_of(y.dtype) in "fc":
-        wide = np.asarray(y, complex) * 4
-        margin = (2 if is_half(y.dtype) else 64) * float(_precision(y.dtype).eps) * (abs(wide) + 1)
-        is_clear = (abs(wide.real % 1 - 0.5) > margin) & (abs(wide.imag % 1 - 0.5) > margin)
-        require(is_clear if y.dtype.kind == "c" else is_clear | ~(abs(np.asarray(y, float)) < 17))

@@ -38,7 +38,7 @@ def test_random_programs_match_numpy(xp):
 
 
 def test_random_programs_match_numpy_in_eager_mode():
-    code = "from tests.fuzz import comparison, machine; machine.search(lambda: comparison.Comparison('cpu'), 25, 2000)"
+    code = "from tests.fuzz.test_programs import *; search(lambda: Comparison('cpu'), 15, 2000)"
     subprocess.run(
         [sys.executable, "-c", code], env=os.environ | {"LAZYEXPR_EAGER": "1"}, cwd=_ROOT, check=True
     )
@@ -102,7 +102,6 @@ def test_a_crash_leaves_its_program_behind(tmp_path):
 _NOT_ARRAY_FUNCTIONS = {"explain", "graph", "stats", "synchronize", "load", "save", "release_memory"}
 _NOT_ARRAY_FUNCTIONS |= {"get_num_threads", "set_num_threads", "can_cast", "finfo", "iinfo", "isdtype"}
 _NOT_ARRAY_FUNCTIONS |= {"result_type"}
-_NOT_ARRAY_FUNCTIONS |= {"grad", "stop_gradient", "value_and_grad", "vjp"}
 # What a program says to reach an operator that has no function of its name.
 _SPELLINGS = {
     "cast": r"xp\.astype\(",
@@ -121,8 +120,8 @@ def test_the_machine_reaches_every_operator_function_and_dtype():
     for _ in range(1000):
         machine = Programs(Unfollowed("cpu"), 100, Tally())
         machine.begin(generator.randbytes(64))
-        for name in generator.choices([*grammar.FAMILIES, *["operators"] * 8, "fuse"], k=16):
-            getattr(machine, name)(generator.randbytes(64))
+        for name in generator.choices([*grammar.FAMILIES, *["operators"] * 8, "fuse", "differentiate"], k=16):
+            getattr(machine, name)(generator.randbytes(256))
         machine.teardown()
         program = str(machine.comparison)
         if not (missing := {pattern for pattern in missing if not re.search(pattern, program)}):

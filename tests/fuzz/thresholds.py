@@ -17,9 +17,9 @@ LOW = {
         "plan.cpu_schedule._FOLD_TILE": 32,
         "plan.cpu_schedule._SCAN_TILE_BYTES": 256,
         "plan.cuda_schedule._LONG_SWEEP": 256,
-        "plan.cuda_schedule._SCAN_TILE_BYTES": 1024,
     },
     "tasks": {"plan.cpu_schedule._TASK_WORK": (16, 512), "plan.cuda_schedule._FULL_MACHINE": 4},
+    "occupancy": {"plan.cuda_lanes.BUSY_THREADS": 64},
     "strips": {"plan.cpu_schedule._STRIP_BYTES": (64, 256)},
     "tiles": {"plan.cpu_schedule._TRANSPOSED_TILE_BYTES": 256},
     "scratch": {"plan.cpu_schedule.SCRATCH_BYTES": 2048},
@@ -31,7 +31,8 @@ LOW = {
     "batches": {"runtime.cpu._UNINTERRUPTED_WORK": 1024},
     "growth": {"engine.growth.BUDGET": 16},
     "retention": {"engine.retention._COSTLY": 1},
-    "readers": {"engine.writes._MOST_READERS_IN_ONE_PLAN": 1},
+    "readers": {"engine.readers._MOST_READERS_IN_ONE_PLAN": 1, "engine.readers._MOST_COMPARED": 1},
+    "writes": {"engine.writes._MOST_UNINTERRUPTIBLE_WORK": 64},
     "slivers": {"api.shortcuts.walks._PATIENCE": 1},
 }
 

@@ -12,8 +12,8 @@ import lazyexpr as lx
 from lazyexpr.dtypes import SUPPORTED, is_bfloat16, kind_of
 from lazyexpr.operators import OPERATORS
 from tests.fuzz import thresholds
+from tests.fuzz.exactness import require
 from tests.fuzz.grammar import PHRASES
-from tests.fuzz.oracle import require
 
 DTYPES = ["int64", "float64", "float32", "int32"] * 2 + [dtype.name for dtype in SUPPORTED] + ["bfloat16"]
 # On both sides of each width of vector, warp and tile.
@@ -134,8 +134,9 @@ def fits(shape, target):
 class Blanks:
     """The blanks of one statement. Each public method gives the text for the `$name` that it has."""
 
-    def __init__(self, setting, side, new, suits, numbers=(), may_make_arrays=True):
+    def __init__(self, setting, side, new, suits, numbers=(), may_make_arrays=True, hidden=()):
         self._setting, self._dice, self._side = setting, setting.dice, side
+        self._variables = [(name, x) for name, x in side.variables.items() if name not in hidden]
         self._suits, self._numbers, self._may_make_arrays = suits, numbers, may_make_arrays
         self._name, self._x = self._variable(suits)
         self._filled = {"x": self._name, "new": new}
@@ -158,14 +159,14 @@ class Blanks:
 
     def _variable(self, suits=lambda x: True):
         """Mostly the latest, so that expressions grow deep."""
-        items = [(name, x) for name, x in reversed(self._side.variables.items()) if suits(x)]
+        items = [(name, x) for name, x in reversed(self._variables) if suits(x)]
         require(len(items))
         return self._dice.pick(items) if self._dice.chance(0.5) else items[0]
 
     def _tensor(self, shape):
         """Something that broadcasts to `shape`: if it can be, an old variable seen another way."""
         for _ in range(3):
-            name, x = self._dice.pick(list(self._side.variables.items()))
+            name, x = self._dice.pick(self._variables)
             if fits(x.shape, shape) and not self._dice.chance(0.5):
                 return name
             if x.ndim and (text := self._refitted(name, x, shape)):
