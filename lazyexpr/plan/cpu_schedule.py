@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from lazyexpr.ir.kernel import Mode
 from lazyexpr.plan import axes, lanes, terms
-from lazyexpr.plan.schedule import Schedule
+from lazyexpr.plan.schedule import Schedule, round_up
 from lazyexpr.plan.split import Allocate, split
 from lazyexpr.plan.terms import ROOT, Cut, LoopTree, Nest, Term, in_order
 
@@ -172,7 +172,7 @@ def _long_sweep(plan: Schedule, rows: list[int]) -> tuple[int, int] | None:
     if not scans:
         tile = max(tile, -(-tree.extents[axis] // _MOST_PARTIAL_RESULTS))
     if axis in plan.modes or mode is not Mode.SERIAL:
-        tile = _round_up(tile, 256)  # whole groups of lanes, and far fewer partial results than elements
+        tile = round_up(tile, 256)  # whole groups of lanes, and far fewer partial results than elements
     return (axis, tile) if tile < tree.extents[axis] else None
 
 
@@ -186,8 +186,8 @@ def _tile_rows(plan: Schedule, rows: list[int], threads: int) -> None:
     if mode is Mode.STRIP:
         narrowest, widest = (size // _widest_access(tree, last) for size in _STRIP_BYTES)
         shares = 1 if plan.split is not None else -(-threads * extents[last] // tree.trips(last))
-        strips = _round_up(-(-extents[last] // widest), shares)
-        width = _round_up(max(-(-extents[last] // strips), narrowest // 4), plan.lanes)
+        strips = round_up(-(-extents[last] // widest), shares)
+        width = round_up(max(-(-extents[last] // strips), narrowest // 4), plan.lanes)
         tiles[last] = min(width, _strip_limit(plan, last))
     elif plan.split is not None:
         tiles[last] = 1 if mode is Mode.SERIAL else plan.lanes
@@ -201,10 +201,6 @@ def _tile_rows(plan: Schedule, rows: list[int], threads: int) -> None:
         room = max(task_work * tree.trips(last) // work, 1)
         for row in reversed(rows):
             pieces = -(-extents[row] // room)
-            tiles[row] = _round_up(-(-extents[row] // pieces), plan.lanes if row in plan.modes else 1)
+            tiles[row] = round_up(-(-extents[row] // pieces), plan.lanes if row in plan.modes else 1)
             room = max(room // extents[row], 1)
     plan.tiles |= tiles
-
-
-def _round_up(number: int, multiple: int) -> int:
-    return -(-number // multiple) * multiple

@@ -24,63 +24,86 @@ _EVERYTHING = -1  # as a mask of an entry's readers, it keeps a kernel from taki
 
 def group(entries: Sequence[Entry], homes: Mapping[int, Layout], cuts: dict[int, str]) -> list[Fusion | int]:
     """The kernels, and the positions of library calls, in the order that they run. Adds to `cuts`."""
-    descendants = [0] * len(entries)  # bit masks
-    for position in reversed(range(len(entries))):
-        for operand in entries[position].inputs:
-            descendants[operand] |= descendants[position] | 1 << position
-    folds_inside: list[bool] = []
-    for op, _, inputs in entries:
-        folds_inside.append(regroups(op) or any(folds_inside[x] and x not in cuts for x in inputs))
+    return _Grouper(entries, homes, cuts).groups()
 
-    groups: list[Fusion | int] = []
-    waiting = set(homes) | set(cuts)
-    while waiting:
-        mask = sum(1 << position for position in waiting)
-        readers = {position: descendants[position] & mask for position in waiting}
+
+class _Grouper:
+    def __init__(self, entries: Sequence[Entry], homes: Mapping[int, Layout], cuts: dict[int, str]) -> None:
+        self.entries = entries
+        self.homes = homes
+        self.cuts = cuts
+        self.waiting = set(homes) | set(cuts)  # the stored entries that no kernel computes yet
+        self.descendants = [0] * len(entries)  # bit masks
+        for position in reversed(range(len(entries))):
+            for operand in entries[position].inputs:
+                self.descendants[operand] |= self.descendants[position] | 1 << position
+        self.has_folds: list[bool] = []
+        for op, _, inputs in entries:
+            self.has_folds.append(regroups(op) or any(self.has_folds[x] and x not in cuts for x in inputs))
+
+    def groups(self) -> list[Fusion | int]:
+        found: list[Fusion | int] = []
+        while self.waiting:
+            found += reversed(self._last_steps())
+        return found[::-1]
+
+    def _last_steps(self) -> Sequence[Fusion | int]:
+        """What stores one of the waiting entries that no other reads."""
+        entries = self.entries
+        mask = sum(1 << position for position in self.waiting)
+        readers = {position: self.descendants[position] & mask for position in self.waiting}
         # Folds go first, the smallest of them foremost: their rows decide the order of the loops.
-        ready = sorted(
-            (position for position in waiting if not readers[position]),
-            key=lambda position: (not folds_inside[position], entries[position].layout.size, position),
+        first, *others = sorted(
+            (position for position in self.waiting if not readers[position]),
+            key=lambda position: (not self.has_folds[position], entries[position].layout.size, position),
         )
-        first = ready.pop(0)
         if isinstance(entries[first].op, Extern):
-            groups.append(first)
-            waiting.remove(first)
-            continue
-        home = homes.get(first, entries[first].layout)
-        parts = _parts(entries, first, home)
-        if not parts:
-            fusion = best_fusion(entries, first, home, readers, cuts)
-            parts = [(index, False) for index in regions(fusion, home)]
-        if parts:
-            for index, scatters in reversed(parts):
-                stored = dict.fromkeys(waiting, _EVERYTHING)
-                groups.append(part := Fusion(entries, {first: index}, stored, set(cuts), scatters))
-                cuts |= part.new_cuts
-                waiting |= part.loaded
-            waiting.remove(first)
-            continue
-        results = {first: fusion.stores[first]}
-        cuts |= fusion.new_cuts
+            self.waiting.remove(first)
+            return [first]
+        home = self.homes.get(first, entries[first].layout)
+        if parts := _parts(entries, first, home):
+            return self._in_parts(first, parts)
+        fusion = best_fusion(entries, first, home, readers, self.cuts)
+        if boxes := regions(fusion, home):
+            return self._in_parts(first, [(index, False) for index in boxes])
+        self.cuts |= fusion.new_cuts
+        fusion = self._with_company(fusion, first, others, readers)
+        self.waiting = (self.waiting | fusion.loaded) - fusion.stores.keys()
+        return [fusion]
+
+    def _in_parts(self, position: int, parts: list[tuple[Index, bool]]) -> list[Fusion]:
+        kernels = []
+        for index, scatters in reversed(parts):
+            stored = dict.fromkeys(self.waiting, _EVERYTHING)
+            kernels.append(part := Fusion(self.entries, {position: index}, stored, set(self.cuts), scatters))
+            self.cuts |= part.new_cuts
+            self.waiting |= part.loaded
+        self.waiting.remove(position)
+        return kernels[::-1]
+
+    def _with_company(self, fusion: Fusion, first: int, others: list[int], readers: dict[int, int]) -> Fusion:
+        """The kernel of `first`, with those of the other results that it pays to take in."""
+        entries, results = self.entries, {first: fusion.stores[first]}
         candidates = (
             (position, index)
-            for position in ready
+            for position in others
             if not isinstance(entries[position].op, Extern | Scatter | Concat)
             for index in _candidate_indices(entries, position, first, fusion)
         )
-        for _, (position, index) in zip(range(_MOST_ATTEMPTS), candidates, strict=False):
+        for position, index in itertools.islice(candidates, _MOST_ATTEMPTS):
             if position in results:
                 continue
-            joint = Fusion(entries, results | {position: index}, readers, set(cuts))
-            if joint.fits and not joint.new_cuts and fusion.stores.keys() <= joint.stores.keys():
-                both_maps = not (folds_inside[first] or folds_inside[position])
-                if _shares_work(fusion, joint, (position, index)) or (
-                    both_maps and _alike(entries, first, position)
-                ):
-                    results[position], fusion = index, joint
-        groups.append(fusion)
-        waiting = (waiting | fusion.loaded) - fusion.stores.keys()
-    return groups[::-1]
+            joint = Fusion(entries, results | {position: index}, readers, set(self.cuts))
+            if not joint.fits or joint.new_cuts or not fusion.stores.keys() <= joint.stores.keys():
+                continue
+            if _shares_work(fusion, joint, (position, index)) or self._are_alike_maps(first, position):
+                results[position], fusion = index, joint
+        return fusion
+
+    def _are_alike_maps(self, first: int, second: int) -> bool:
+        if self.has_folds[first] or self.has_folds[second]:
+            return False
+        return ix.whole_index(self.entries[first].layout) == ix.whole_index(self.entries[second].layout)
 
 
 def _parts(entries: Sequence[Entry], position: int, home: Layout) -> list[tuple[Index, bool]]:
@@ -111,9 +134,8 @@ def _candidate_indices(
         if layout.shape == shape and current not in cone:
             cone.add(current)
             stack += inputs if isinstance(op, Operator | Scan) else ()
-    yield from [index for shared, index in fusion.needs if shared in cone and ix.covers_once(index, shape)][
-        :1
-    ]
+    in_step = (index for shared, index in fusion.needs if shared in cone and ix.covers_once(index, shape))
+    yield from itertools.islice(in_step, 1)
     first_shape = entries[first].layout.shape
     if [extent for extent in shape if extent > 1] == [extent for extent in first_shape if extent > 1]:
         loops = iter(part for part in fusion.stores[first] if part.steps)
@@ -130,7 +152,3 @@ def _shares_work(fusion: Fusion, joint: Fusion, result: Demand) -> bool:
     sizes = {demand: joint.entries[demand[0]].layout.size for demand in needed}
     largest_leaf = max(size for demand, size in sizes.items() if not joint.needs[demand])
     return any(demand in fusion.needs and 2 * size >= largest_leaf for demand, size in sizes.items())
-
-
-def _alike(entries: Sequence[Entry], first: int, second: int) -> bool:
-    return ix.whole_index(entries[first].layout) == ix.whole_index(entries[second].layout)

@@ -115,15 +115,7 @@ class _Assembler:
         drafts: list[_Draft] = []
         for each in self.hardware.schedule(axes.simplified(scalarise(fusion, self.homes)), self._allocate):
             sequencer = Sequencer(each)
-            moved: dict[type, dict[int, int]] = {terms.Read: {}, terms.Write: {}}
-            for term in sequencer.traffic:
-                assert isinstance(term.op, terms.Read | terms.Write)
-                buffer, by_buffer = term.op.buffer, moved[type(term.op)]
-                elements = math.prod(each.nest.extents[axis] for axis in term.axes)
-                whole = self.nbytes[buffer] if buffer in self.nbytes else self.entries[buffer].layout.nbytes
-                is_partial = buffer >= len(self.entries)
-                by_buffer[buffer] = whole if is_partial else min(whole, elements * term.dtype.itemsize)
-            reads, writes = moved[terms.Read], moved[terms.Write]
+            reads, writes = (self._bytes_moved(sequencer, kind) for kind in (terms.Read, terms.Write))
             account = Account(
                 computes=() if drafts else computes,
                 reads=tuple(buffer for buffer in reads if buffer < len(self.entries)),
@@ -134,6 +126,19 @@ class _Assembler:
             )
             drafts.append(_Draft(sequencer, account, list(reads), list(writes)))
         return drafts
+
+    def _bytes_moved(self, kernel: Sequencer, kind: type[terms.Read | terms.Write]) -> dict[int, int]:
+        """For each buffer that the kernel reads, or for each that it writes."""
+        moved = {}
+        for term in kernel.traffic:
+            if isinstance(term.op, kind):
+                buffer = term.op.buffer
+                if buffer >= len(self.entries):  # the partial results of a split fold
+                    moved[buffer] = self.nbytes[buffer]
+                else:
+                    elements = math.prod(kernel.schedule.nest.extents[axis] for axis in term.axes)
+                    moved[buffer] = min(self.entries[buffer].layout.nbytes, elements * term.dtype.itemsize)
+        return moved
 
     def _allocate(self, nbytes: int) -> int:
         buffer = len(self.entries) + len(self.nbytes)
@@ -148,9 +153,9 @@ class _Assembler:
         temporaries = self.result.temporaries
         free: list[int] = []
         for time, draft in enumerate(drafts):
-            for buffer in (
-                buffer for buffer in draft.writes if buffer in self.nbytes and buffer not in slots
-            ):
+            for buffer in draft.writes:
+                if buffer in slots:
+                    continue
                 fitting = [number for number in free if temporaries[number] >= self.nbytes[buffer]]
                 number = min(fitting, key=temporaries.__getitem__, default=len(temporaries))
                 if fitting:
@@ -169,11 +174,10 @@ class _Assembler:
         if isinstance(source, int):
             op, _, inputs = self.entries[source]
             assert isinstance(op, Extern)
-            places = [
-                (*_memory_of(self.entries, operand), self.entries[operand].layout) for operand in inputs
-            ]
-            arrays = [(slots[buffer], *rest) for buffer, *rest in [*places, (source, 0, self.homes[source])]]
-            return Call(op.function, tuple(arrays), draft.account)  # type: ignore[arg-type]
+            places = [(*_memory_of(self.entries, each), self.entries[each].layout) for each in inputs]
+            places.append((source, 0, self.homes[source]))
+            arrays = tuple((slots[buffer], offset, layout) for buffer, offset, layout in places)
+            return Call(op.function, arrays, draft.account)
         return Launch(
             source.kernel,
             sizes=struct.pack(f"{len(source.sizes)}q", *source.sizes),

@@ -32,13 +32,10 @@ def box_index(home: Layout, box: Box) -> Index:
 
 def regions(fusion: Fusion, home: Layout) -> list[Index]:
     """The boxes in which to store the kernel's one result, or none if it is better left whole."""
-    (index, *others), ops = (
-        fusion.stores.values(),
-        (fusion.entries[position].op for position, _ in fusion.needs),
-    )
+    index, *others = fusion.stores.values()
     if home.size < WORTH_DIVIDING or others or index != ix.whole_index(home):
         return []
-    if fusion.fold_axes or any(isinstance(op, Scan) for op in ops):
+    if fusion.fold_axes or any(isinstance(fusion.entries[position].op, Scan) for position, _ in fusion.needs):
         return []
     order = ix.by_stride(home, range(home.ndim))
     boxes: list[Box] = []

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from lazyexpr.dtypes import DType
-from lazyexpr.ir.kernel import Failure, Monoid
+from lazyexpr.ir.scalars import Constant, Failure, Monoid
 from lazyexpr.operators import Operator
 from lazyexpr.plan.index import Affine
 
@@ -113,7 +113,7 @@ class Term:
         if isinstance(op, Operator):
             return op.cost(self.operands[0].dtype)
         if isinstance(op, Fold | Scan):
-            steps = [step for step in op.monoid.combine if hasattr(step, "operator")]
+            steps = [step for step in op.monoid.combine if not isinstance(step, Constant)]
             return sum(step.operator.cost(step.dtype) for step in steps)
         return 0 if isinstance(op, Part | Argument) else 1
 
