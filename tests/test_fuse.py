@@ -6,7 +6,9 @@ import math
 import pickle
 import time
 import types
-from collections import namedtuple
+import weakref
+from collections import OrderedDict, namedtuple
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -353,6 +355,48 @@ def test_methods_see_their_own_instance():
         first.gain = gain
         assert_array_equal(first.apply(x), x * gain)
         assert_array_equal(second.apply(x), x * 3)
+
+
+def test_a_fused_method_lets_its_instance_and_what_that_holds_go():
+    instance, x = Settings(lx.asarray(ramp(9))), lx.asarray(ramp(9))
+    counts = Counting()
+    for _ in range(2):
+        assert_array_equal(instance.apply(x), ramp(9) ** 2)
+    assert counts.traces == 1
+    watched = [weakref.ref(instance), weakref.ref(instance.gain)]
+    del instance
+    assert [each() for each in watched] == [None, None]
+
+
+def test_a_new_instance_at_an_old_address_gets_its_own_trace():
+    for gain in range(20):
+        assert_array_equal(Settings(gain).apply(ramp(9)), ramp(9) * gain)
+
+
+def test_a_gradient_on_another_thread_does_not_change_the_kind_of_result():
+    double, kinds = lx.fuse(lambda a: a * 2), []
+
+    def function(t):
+        with ThreadPoolExecutor(1) as other:
+            kinds.append(type(other.submit(double, ramp(3)).result()))
+        return t
+
+    lx.grad(function)(1.0)
+    assert kinds == [np.ndarray]
+
+
+def test_rows_of_one_array_are_arguments_like_any_others():
+    def shift(rows):
+        for row, following in zip(rows.values(), list(rows.values())[1:], strict=False):
+            row[1:] += following[:-1]
+
+    fused, counts = lx.fuse(shift), Counting()
+    for order in ([0, 1, 2], [2, 0, 1], [1, 1, 0], [0, 0, 2], [2, 1, 0]):
+        got, want = ramp(3, 5), ramp(3, 5)
+        fused(OrderedDict(enumerate(got[row] for row in order)))
+        shift(OrderedDict(enumerate(want[row] for row in order)))
+        assert_array_equal(got, want)
+    assert counts.traces == 2  # one for separate rows, and one for a first row that comes twice
 
 
 def test_captured_tensors_are_read_and_written_as_they_stand():

@@ -1,6 +1,9 @@
 """The record that gradients keep: it survives evaluation, and writes to anything that it has read."""
 
+import math
+import warnings
 import weakref
+from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -14,6 +17,7 @@ X = sample(3, 4)
 LOOKS = {"print": str, "evaluate": lx.evaluate, "branch": lambda t: bool(t.sum() > 0), "export": host}
 
 
+@pytest.mark.filterwarnings("ignore:a tensor that is being differentiated")
 @pytest.mark.parametrize("look", LOOKS)
 def test_evaluation_in_mid_function(xp, look):
     def function(m, see, x):
@@ -174,3 +178,27 @@ def test_nothing_is_kept_once_the_gradient_is_gone():
     assert storages[0]() is not None
     lx.evaluate(gradient)
     assert storages[0]() is None
+
+
+@pytest.mark.parametrize("export", [float, math.exp, np.float32, np.asarray, np.array, lx.Tensor.item])
+def test_a_value_that_leaves_the_gradient_is_reported_where_it_leaves(export):
+    with pytest.warns(RuntimeWarning, match="missing from the gradient") as caught:
+        lx.grad(lambda t: t * export(t * 2))(1.0)
+    assert {each.filename for each in caught} == {__file__}
+
+
+def test_constants_comparisons_and_text_leave_without_a_warning():
+    def function(t):
+        assert f"{t:.1f} {t}" == "3.0 3.0" and t > 2
+        return t * float(lx.stop_gradient(t)) * float(lx.ones(2).sum())
+
+    with warnings.catch_warnings(action="error"):
+        assert lx.grad(function)(3.0) == 6
+
+
+def test_a_cotangent_is_matched_to_the_result_by_key():
+    _, pullback = lx.vjp(lambda p: {"a": p["x"] * 2, "b": p["x"] * 3}, OrderedDict(x=lx.ones(2)))
+    (gradient,) = pullback({"b": [1, 0], "a": [0, 1]})
+    assert type(gradient) is OrderedDict and gradient["x"].tolist() == [3, 2]
+    with pytest.raises(ValueError, match="structure"):
+        pullback({"a": [0, 1], "c": [1, 0]})

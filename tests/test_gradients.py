@@ -229,6 +229,7 @@ def coupled(left, right):
         (lambda x: x.argmax(), "result must be real floating"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:a tensor that is being differentiated")
 def test_what_has_no_derivative_raises(function, message):
     with pytest.raises(TypeError, match=message):
         lx.grad(function)(lx.asarray(ROW))

@@ -71,6 +71,7 @@ def test_ranges_take_tensors_as_bounds():
         lambda x: lx.arange(x[0], 3),
     ],
 )
+@pytest.mark.filterwarnings("ignore:a tensor that is being differentiated")
 def test_a_term_that_numpy_computes_is_not_dropped_from_a_gradient(through_numpy):
     with pytest.raises(TypeError, match="cannot differentiate"):
         lx.grad(lambda x: (through_numpy(x) * x).sum())(lx.asarray([1.0, 2.0]))

@@ -7,6 +7,8 @@ then on its value is in memory, so the tape also knows which step each storage h
 
 from __future__ import annotations
 
+import inspect
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -23,10 +25,15 @@ from lazyexpr.dtypes import kind_of
 from lazyexpr.engine import writes
 from lazyexpr.engine.evaluation import Write, lock
 from lazyexpr.expression.layout import copy_order, dense
-from lazyexpr.expression.node import Node, change_listeners, loads_in_use
+from lazyexpr.expression.node import Node, change_listeners, is_listening, loads_in_use
 from lazyexpr.expression.operations import LOAD, Reindex
 from lazyexpr.operators import Operator
 from lazyexpr.runtime.memory import Storage
+
+_LEAVES_THE_GRADIENT = (
+    "a tensor that is being differentiated was turned into plain numbers, so whatever is computed from "
+    "those is missing from the gradient; if that is intended, as for logging, apply stop_gradient() first"
+)
 
 _tapes: list[Tape] = []
 
@@ -48,9 +55,11 @@ class Tape:
         with lock:
             for listeners, listener in hooks:
                 listeners.insert(0, listener)  # inner tapes first: an outer one must see what they save
+        token = is_listening.set(True)
         try:
             yield
         finally:
+            is_listening.reset(token)
             with lock:
                 for listeners, listener in hooks:
                     listeners.remove(listener)
@@ -190,10 +199,22 @@ def _falls_back(name: str, operands: list[Node]) -> None:
 
 
 def _is_read(node: Node) -> None:
-    if _tapes:  # or every `float(t)` would wait for the lock
-        with lock:
-            for tape in _tapes:
-                tape.was_exported |= tape.step_of(node) is not None
+    """Logging a value is harmless and computing with it is not, but nothing here can tell the two apart."""
+    if not _tapes:  # or every `float(t)` would wait for the lock
+        return
+    with lock:
+        cut_off = [tape for tape in _tapes if tape.step_of(node)]
+        for tape in cut_off:
+            tape.was_exported = True
+    if cut_off:
+        warnings.warn(_LEAVES_THE_GRADIENT, RuntimeWarning, stacklevel=_depth_of_the_user())
+
+
+def _depth_of_the_user() -> int:
+    frame, depth = inspect.currentframe(), 0
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("lazyexpr", "numpy"):
+        frame, depth = frame.f_back, depth + 1
+    return depth
 
 
 # These lists are read without the engine's lock, so they must not change as tapes come and go.

@@ -9,6 +9,7 @@ import numpy as np
 
 from lazyexpr.api.core.handle import CAST, result
 from lazyexpr.api.core.operands import converted, node_of
+from lazyexpr.api.core.trees import is_branch, leaves, map_leaves
 from lazyexpr.api.functions.creation import constant, tensor_of
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.autodiff.adjoints import backpropagate
@@ -20,24 +21,18 @@ from lazyexpr.expression.layout import copy_order, dense
 from lazyexpr.expression.node import Node
 
 
-def _map_tree(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
-    """`tree` with `function` applied to each leaf, and to its counterparts in trees of the same form."""
-    if not isinstance(tree, tuple | list | dict):
-        return function(tree, *others)
-    for other in others:
-        is_alike = isinstance(other, dict if isinstance(tree, dict) else tuple | list)
-        if not is_alike or len(other) != len(tree):
-            raise ValueError("the cotangent does not have the structure of the function's result")
-    if isinstance(tree, dict):
-        return {key: _map_tree(function, tree[key], *(other[key] for other in others)) for key in tree}
-    items = (_map_tree(function, *each) for each in zip(tree, *others, strict=True))
-    return getattr(tree, "_make", type(tree))(items)
-
-
-def _leaves(tree: Any) -> list[Any]:
-    found: list[Any] = []
-    _map_tree(found.append, tree)
-    return found
+def _counterparts(form: Any, cotangent: Any) -> list[Any]:
+    """What stands in the cotangent where the result has a leaf. It may be a list of numbers."""
+    if not is_branch(form):
+        return [cotangent]
+    keys = form.keys() if isinstance(form, dict) else range(len(form))
+    if isinstance(form, dict):
+        is_alike = isinstance(cotangent, dict) and cotangent.keys() == keys
+    else:
+        is_alike = isinstance(cotangent, tuple | list) and len(cotangent) == len(form)
+    if not is_alike:
+        raise ValueError("the cotangent does not have the structure of the function's result")
+    return [leaf for key in keys for leaf in _counterparts(form[key], cotangent[key])]
 
 
 def _require_real(tensor: Tensor, role: str) -> None:
@@ -45,13 +40,13 @@ def _require_real(tensor: Tensor, role: str) -> None:
         raise TypeError(f"a differentiated {role} must be real floating point, not {tensor.dtype}")
 
 
-def vjp(function: Callable[..., Any], *arguments: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
+def vjp(function: Callable[..., Any], /, *arguments: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
     """`function(*arguments)`, and a function from a cotangent of that to the arguments' gradients.
 
     The second can be called any number of times, and uses the values as they were during this call.
     """
     tape = Tape()
-    device = next((leaf.device for leaf in _leaves(arguments) if isinstance(leaf, Tensor)), "cpu")
+    device = next((leaf.device for leaf in leaves(arguments) if isinstance(leaf, Tensor)), "cpu")
     inputs: list[Tensor] = []
 
     def introduce(argument: Any) -> Step:
@@ -72,20 +67,18 @@ def vjp(function: Callable[..., Any], *arguments: Any) -> tuple[Any, Callable[[A
         return tape.step_of(output._node), output
 
     with tape.recording():
-        sources = _map_tree(introduce, arguments)
+        sources = map_leaves(introduce, arguments)
         fresh = iter(inputs)
-        value = function(*_map_tree(lambda _: next(fresh), sources))
-        ends = [conclude(output) for output in _leaves(value)]
+        value = function(*map_leaves(lambda _: next(fresh), sources))
+        ends = [conclude(output) for output in leaves(value)]
     if tape.was_exported and not any(step for step, _ in ends):
         raise no_derivative("a result that depends on the arguments only by way of NumPy")
-    form = _map_tree(lambda _: None, value)
+    form = map_leaves(lambda _: None, value)
     outputs = [(step, output.shape, output.device) for step, output in ends]
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
-        given: list[Any] = []
-        _map_tree(lambda _, leaf: given.append(leaf), form, cotangent)
         seeds = []
-        for (step, shape, device), leaf in zip(outputs, given, strict=True):
+        for (step, shape, device), leaf in zip(outputs, _counterparts(form, cotangent), strict=True):
             if (found := np.shape(leaf)) != shape:
                 raise ValueError(f"a cotangent of shape {found} does not match a result of shape {shape}")
             if step:
@@ -98,13 +91,13 @@ def vjp(function: Callable[..., Any], *arguments: Any) -> tuple[Any, Callable[[A
             g = gradients[source] if source in gradients else zeros(source.layout)
             return result(Node(CAST, (g._node,), source.layout))
 
-        return tuple(_map_tree(gradient, sources))
+        return tuple(map_leaves(gradient, sources))
 
     return value, pullback
 
 
 def value_and_grad(
-    function: Callable[..., Any], argnums: int | Sequence[int] = 0
+    function: Callable[..., Any], /, argnums: int | Sequence[int] = 0
 ) -> Callable[..., tuple[Tensor, Any]]:
     """A function that returns the scalar result of `function`, and what `grad` would."""
     chosen = [operator.index(each) for each in (argnums if isinstance(argnums, Sequence) else [argnums])]
@@ -130,7 +123,7 @@ def value_and_grad(
     return both
 
 
-def grad(function: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[..., Any]:
+def grad(function: Callable[..., Any], /, argnums: int | Sequence[int] = 0) -> Callable[..., Any]:
     """A function that returns the gradient of `function`'s scalar result.
 
     It is taken with respect to the positional argument `argnums`; a sequence of them gives a tuple.
@@ -139,7 +132,7 @@ def grad(function: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Call
     return functools.wraps(function, updated=())(lambda *arguments, **options: both(*arguments, **options)[1])
 
 
-def stop_gradient(x: Any) -> Tensor:
+def stop_gradient(x: Any, /) -> Tensor:
     """A lazy copy of `x` that counts as a constant in every gradient that is being taken."""
     node = node_of(x)
     copy = converted(node, native(node.layout.dtype))

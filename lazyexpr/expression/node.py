@@ -8,6 +8,7 @@ stands for whatever its memory holds now.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 from weakref import ref
 
@@ -25,6 +26,7 @@ _PINNED_BYTES_PER_WEIGHT = 1 << 20
 
 # Each is called, under the engine's lock, with any pending node whose form is about to change.
 change_listeners: list[Callable[[Node], None]] = []
+is_listening = ContextVar("is_listening", default=False)  # whether one of them is this thread's
 
 
 class Node:
@@ -78,9 +80,11 @@ class Node:
 
     def watch(self) -> None:
         """Have writes to this load's memory look at its users."""
-        self.unwatched = False
+        # Ctrl-C can land after any call, and must not leave a load that passes for watched but is not.
+        edge = ref(self)
         watched = self.storage.extent.watched
-        watched.append(ref(self))
+        watched.append(edge)
+        self.unwatched = False
         if len(watched) & 31 == 0:
             _prune(watched)
 
@@ -97,21 +101,28 @@ class Node:
         self.inputs = ()
         self.unwatched = True
         if self.users:
-            self.watch()
-            for user in self.live_users():
-                if isinstance(user.op, Reindex):
-                    user.settle(storage, address + user.op.offset)
+            try:
+                self._tell_users()
+            except BaseException:  # Ctrl-C must not leave a pending view of a load
+                self._tell_users()
+                raise
+
+    def _tell_users(self) -> None:
+        self.watch()
+        for user in self.live_users():
+            if isinstance(user.op, Reindex):
+                user.settle(self.storage, self.address + user.op.offset)
 
     def redefine(self, op: Operation, *inputs: Node) -> None:
         """Take on another definition of the same value."""
         for listener in change_listeners:
             listener(self)
-        self.op = op
-        self.inputs = inputs
-        for operand in inputs:
+        for operand in inputs:  # first, since Ctrl-C may leave a stale edge but not a missing one
             operand.users.append(ref(self))
             if operand.unwatched:
                 operand.watch()
+        self.op = op
+        self.inputs = inputs
 
     def hand_users_to(self, twin: Node) -> None:
         for user in self.live_users():

@@ -1,6 +1,5 @@
 """Into and out of a fused function: arrays become tensors, and results go back as the kind that came."""
 
-import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lazyexpr.api.core.handle import VALUE, export, owner, wrap
+from lazyexpr.api.core.trees import is_branch, leaves, map_leaves, subtrees
 from lazyexpr.api.functions.creation import asarray, tensor_of
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.dtypes import is_supported
@@ -18,9 +18,10 @@ from lazyexpr.engine.numbers import WEAK, is_traced
 from lazyexpr.expression.node import load
 from lazyexpr.expression.operations import SCALAR
 from lazyexpr.runtime.memory import Storage
+from lazyexpr.tracing.aliasing import Stretches
 from lazyexpr.tracing.recorder import Recorder
 from lazyexpr.tracing.state import IMMUTABLE, UntraceableError
-from lazyexpr.tracing.trace import Number, Returned, Trace, map_leaves
+from lazyexpr.tracing.trace import Number, Returned, Trace
 
 _ARRAYS = (Tensor, np.ndarray, np.number, np.bool_)
 
@@ -49,24 +50,20 @@ class Arguments:
 
     def signature(self) -> tuple[Any, ...]:
         """All that a trace depends on, but for the values of numbers."""
-        kinds = [
-            "array" if isinstance(x, _ARRAYS) else type(x) if type(x) in WEAK else (type(x), repr(x))
-            for x in self.originals
-            if isinstance(x, (*_ARRAYS, *IMMUTABLE))
-        ]
-        places = [
-            place for place, x in enumerate(self.originals) if any(x is other for other in self.objects)
-        ]
-        nodes = [tensor._node for tensor in self.arrays]
-        aliases = [
-            (i, j, a.address - b.address, self.arrays[i] is self.arrays[j])
-            for (i, a), (j, b) in itertools.combinations(enumerate(nodes), 2)
-            if a.address + a.layout.low <= b.address + b.layout.high
-            and b.address + b.layout.low <= a.address + a.layout.high
-            and a.storage.extent is b.storage.extent
-        ]
-        arrays = [(tensor._node.layout, tensor._access) for tensor in self.arrays]
-        return self._structure, tuple(kinds), tuple(places), tuple(arrays), tuple(aliases)
+        kinds = tuple(map(_kind, self.originals))
+        arrays = tuple((tensor._node.layout, tensor._access) for tensor in self.arrays)
+        return self._structure, kinds, arrays, self._aliasing()
+
+    def _aliasing(self) -> tuple[tuple[int, int, int, int], ...]:
+        """For each array that has company in its memory: how far it is from the first, and its first name."""
+        nodes, found = [tensor._node for tensor in self.arrays], []
+        names: dict[int, int] = {}
+        for first, *others in Stretches(nodes).groups:
+            names[id(self.arrays[first])] = first
+            for place in others:
+                name = names.setdefault(id(self.arrays[place]), place)
+                found.append((place, first, nodes[place].address - nodes[first].address, name))
+        return tuple(sorted(found))
 
     def call(
         self, function: Callable[..., Any], evaluates: bool = False, recorder: Recorder | None = None
@@ -88,9 +85,7 @@ class Arguments:
             returned = function(*args, **kwargs)
             if evaluates:
                 returned = map_leaves(lambda x: _in_memory(x) if isinstance(x, Tensor) else x, returned)
-                leaves: list[Any] = []
-                map_leaves(leaves.append, returned)
-                evaluate([x._node for x in leaves if isinstance(x, Tensor)])
+                evaluate([x._node for x in leaves(returned) if isinstance(x, Tensor)])
             if recorder:
                 recorder.finish(returned)
         finally:
@@ -128,7 +123,7 @@ def results(
     def rebuild(result: Any) -> Any:
         if type(result) is not Returned:
             return numbers[result.place] if type(result) is Number else result
-        (source, offset), layout, access = result
+        (source, offset), layout = result.pointer, result.layout
         if layout is None:
             return given[source]
         if source < trace.argument_count:
@@ -136,9 +131,18 @@ def results(
             node = load(layout, base.storage, base.address + offset)
         else:
             node = load(layout, storages[source], storages[source].address + offset)
-        return _as_kind(wrap(node, access), as_ndarrays)
+        return _as_kind(wrap(node, result.access), as_ndarrays)
 
     return map_leaves(rebuild, trace.results)
+
+
+def _kind(x: Any) -> Any:
+    """What a signature says of one argument. Arrays and other objects are described elsewhere."""
+    if isinstance(x, _ARRAYS):
+        return "array"
+    if type(x) in WEAK:
+        return type(x)
+    return (type(x), repr(x)) if isinstance(x, IMMUTABLE) else "object"
 
 
 def _is_plain(array: NDArray[Any]) -> bool:
@@ -169,9 +173,7 @@ def _in_memory(tensor: Tensor) -> Tensor:
 
 def _containers(tree: Any) -> list[Any]:
     """The lists and dicts in a tree."""
-    kind = type(tree)
-    items = tree.values() if kind is dict else tree if kind is list or isinstance(tree, tuple) else ()
-    return [tree] * (kind in (list, dict)) + [found for item in items for found in _containers(item)]
+    return [each for each in subtrees(tree) if is_branch(each) and not isinstance(each, tuple)]
 
 
 def _members(container: Any) -> list[Any]:

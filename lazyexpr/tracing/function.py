@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 import types
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -16,12 +17,13 @@ from lazyexpr.counters import totals
 from lazyexpr.engine import eager, recording, writes
 from lazyexpr.engine.evaluation import lock
 from lazyexpr.engine.numbers import WEAK, Formulas
-from lazyexpr.expression.node import change_listeners
+from lazyexpr.expression.node import change_listeners, is_listening
 from lazyexpr.expression.operations import LOAD
 from lazyexpr.runtime import memory, threads
+from lazyexpr.tracing.aliasing import span
 from lazyexpr.tracing.arguments import Arguments, results
 from lazyexpr.tracing.recorder import Recorder
-from lazyexpr.tracing.state import State, UntraceableError
+from lazyexpr.tracing.state import State, Transparent, UntraceableError
 from lazyexpr.tracing.trace import Replay, Trace
 
 _T = TypeVar("_T")
@@ -41,14 +43,19 @@ class _Binding(NamedTuple):
     written: list[tuple[int, int, int]]  # an argument's position, and its range of addresses
 
 
-class Fused:
-    is_fused = True
+class _Context(NamedTuple):
+    """The traces for one choice of the arguments that are neither arrays nor numbers."""
 
+    state: State
+    traces: dict[Any, dict[Any, Trace]]  # by signature, then by the values of pinned numbers
+    anchors: list[Any]  # they see to it that no other object has the identity of such an argument
+
+
+class Fused(Transparent):
     def __init__(self, function: Callable[..., Any]) -> None:
         functools.update_wrapper(self, function, updated=())
         self.__wrapped__ = function
-        self._states: dict[Any, State] = {}  # by the arguments that are neither arrays nor numbers
-        self._traces: dict[Any, dict[Any, Trace]] = {}  # by signature, then by the values of pinned numbers
+        self._contexts: dict[tuple[int, ...], _Context] = {}
         self._bindings: list[_Binding] = []
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
@@ -57,7 +64,7 @@ class Fused:
     def __reduce__(self) -> Any:
         name = getattr(self, "__qualname__", "")
         is_importable = getattr(sys.modules.get(self.__module__), name, None) is self
-        return name if is_importable and self.__module__ != "__main__" else (Fused, (self.__wrapped__,))
+        return name if is_importable and self.__module__ != "__main__" else (fuse, (self.__wrapped__,))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # The quick way in, for plain positional arguments that were seen a moment ago.
@@ -67,7 +74,7 @@ class Fused:
             if kind is Tensor and (node := x._node).op is LOAD:
                 fingerprint += (node.data, node.layout, x._access)
             elif kind is np.ndarray:
-                fingerprint += (address_of(x), x.shape, x.strides, x.dtype, x.flags.writeable)
+                fingerprint += (address_of(x), x.shape, x.strides, x.dtype, x.flags.num)
             elif kind is float or kind is int:
                 fingerprint += (kind, x or repr(x))  # -0.0 equals 0.0
             else:
@@ -93,37 +100,36 @@ class Fused:
         except UntraceableError as refusal:
             _count_refusal(str(refusal))
             return self.__wrapped__(*args, **kwargs)
-        if change_listeners or recording.state.recorder:
-            arguments.gives_ndarrays = False  # or the result would leave the gradient or the outer trace
+        if recording.state.recorder or is_listening.get():
+            arguments.gives_ndarrays = False  # or the result would leave the outer trace or the gradient
         if eager.ENABLED or change_listeners or recording.state.recorder:
-            return arguments.call(
-                self.__wrapped__
-            )  # debugging, differentiating or tracing: let them see inside
+            return arguments.call(self.__wrapped__)  # whoever is watching must see inside
         with lock:
             try:
-                state = self._state(arguments)
+                state, traces, _ = self._context(arguments.objects)
                 state.require_apart_from([tensor._node for tensor in arguments.arrays])
             except UntraceableError as refusal:
                 _count_refusal(str(refusal))
-                state = None
-            if state is not None:
+            else:
                 arguments.prepare(state.tensors)
-                variants = _remember(self._traces, (state, threads.count, arguments.signature()), dict)
+                variants = _remember(traces, (threads.count, arguments.signature()), dict)
                 for (pinned, values), trace in variants.items():
                     if values == _values(arguments.numbers, pinned):
                         return self._replay(trace, state, arguments, fingerprint)
                 return self._record(variants, state, arguments)
         return arguments.call(self.__wrapped__, evaluates=True)
 
-    def _state(self, arguments: Arguments) -> State:
-        key = tuple(map(id, arguments.objects))  # the state keeps them alive
-        if key in self._states and not self._states[key].is_unchanged():
-            stale = self._states.pop(key)
-            self._traces = {
-                signature: traces for signature, traces in self._traces.items() if signature[0] is not stale
-            }
+    def _context(self, objects: list[Any]) -> _Context:
+        key, contexts = tuple(map(id, objects)), self._contexts
+        if key in contexts and not contexts[key].state.is_unchanged():
+            stale = contexts.pop(key).state
             self._bindings = [binding for binding in self._bindings if binding.state is not stale]
-        return _remember(self._states, key, lambda: State([self.__wrapped__, *arguments.objects]))
+
+        def new() -> _Context:
+            anchors = [_anchor(each, lambda _: contexts.pop(key, None)) for each in objects]
+            return _Context(State([self.__wrapped__, *objects]), {}, anchors)
+
+        return _remember(contexts, key, new)
 
     def _record(self, variants: dict[Any, Trace], state: State, arguments: Arguments) -> Any:
         for tensor in arguments.arrays:
@@ -147,12 +153,11 @@ class Fused:
             numbers = trace.formulas.redo(arguments.numbers)
             replay = trace.bind([node.address for node in nodes], numbers)
         except (ArithmeticError, ValueError, TypeError):
-            return arguments.call(
-                self.__wrapped__, evaluates=True
-            )  # it raises, if it should, at the right line
+            # The function raises, if it should, at the right line.
+            return arguments.call(self.__wrapped__, evaluates=True)
         if fingerprint is not None and not state.tensors:
             positions = [place for place, x in enumerate(arguments.originals) if type(x) not in WEAK]
-            ranges = [(node.address + node.layout.low, node.address + node.layout.high) for node in nodes]
+            ranges = list(map(span, nodes))
             written = [(positions[source], *ranges[source]) for source in trace.written]
             binding = _Binding(fingerprint, state, trace, numbers, replay, written)
             self._bindings = [binding, *self._bindings[: _MOST_BINDINGS - 1]]
@@ -163,7 +168,7 @@ class Fused:
         )
 
 
-def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
+def fuse(function: Callable[..., Any], /) -> Callable[..., Any]:
     """Make `function` run as its kernels alone, without its Python.
 
     It is traced once for each combination of shapes, dtypes, strides and aliasing. Python numbers stay
@@ -175,6 +180,11 @@ def fuse(function: Callable[..., Any]) -> Callable[..., Any]:
     return Fused(function)
 
 
+def _anchor(target: Any, forget: Callable[[Any], Any]) -> Any:
+    """A weak reference that calls `forget`, or the target itself if it allows none."""
+    return weakref.ref(target, forget) if type(target).__weakrefoffset__ else target
+
+
 def _values(numbers: list[Any], pinned: tuple[int, ...]) -> str:
     return repr([numbers[place] for place in pinned])
 
@@ -183,7 +193,7 @@ def _remember(table: dict[Any, _T], key: Any, make: Callable[[], _T]) -> _T:
     if key not in table:
         table[key] = make()
         if len(table) > _MOST_TRACES:
-            del table[next(iter(table))]
+            table.pop(next(iter(table)), None)
     return table[key]
 
 

@@ -5,23 +5,27 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
+from lazyexpr.api.core.trees import map_leaves
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.engine.numbers import Formulas, TracedBytes, is_traced
-from lazyexpr.engine.writes import overlaps
+from lazyexpr.engine.overlap import overlaps
 from lazyexpr.expression.node import Node, reachable
 from lazyexpr.expression.operations import LOAD, SCALAR
 from lazyexpr.runtime.executable import Executable
 from lazyexpr.runtime.memory import Storage
+from lazyexpr.tracing.aliasing import Stretches, span
 from lazyexpr.tracing.state import IMMUTABLE
-from lazyexpr.tracing.trace import Local, Number, Pointer, Returned, Slot, Trace, map_leaves
+from lazyexpr.tracing.trace import Local, Number, Pointer, Returned, Slot, Trace
 
 
 class Recorder:
     def __init__(self, arguments: Sequence[Tensor], formulas: Formulas) -> None:
         self.trace = Trace(formulas, len(arguments))
         self.refusal: str | None = None  # why the trace must not be replayed
-        self._arguments = list(arguments)
+        self._places = {id(tensor): place for place, tensor in enumerate(arguments)}
         self._nodes = [tensor._node for tensor in arguments]
+        self._stretches = Stretches(self._nodes)
+        self._extents = {node.storage.extent for node in self._nodes}
         self._sources: weakref.WeakKeyDictionary[Storage, int] = weakref.WeakKeyDictionary()
 
     def will_run(
@@ -66,9 +70,8 @@ class Recorder:
             if not isinstance(result, IMMUTABLE):
                 self.refusal = f"it returns a {type(result).__name__}"
             return result
-        for source, argument in enumerate(self._arguments):
-            if result is argument:
-                return Returned(Pointer(source, 0), None, result._access)
+        if id(result) in self._places:
+            return Returned(Pointer(self._places[id(result)], 0), None, result._access)
         pointer = self._pointer(result._node)
         self._make_private(pointer.source)
         self._keep_until_now(pointer.source)
@@ -85,24 +88,21 @@ class Recorder:
         is_new = node.storage not in self._sources
         pointer = self._pointer(node)
         if pointer.source < len(self._nodes):
-            self.trace.written.update(k for k, argument in enumerate(self._nodes) if overlaps(argument, node))
+            nearby = self._stretches.around(node)
+            self.trace.written.update(place for place in nearby if overlaps(self._nodes[place], node))
         is_whole = node.layout.nbytes == node.storage.nbytes and not node.layout.overlaps_itself
         self._make_private(pointer.source, keeps_contents=not (is_new and is_whole))
         return pointer
 
     def _pointer(self, node: Node) -> Pointer:
-        low, high = node.address + node.layout.low, node.address + node.layout.high
-        is_beside_an_argument = False
-        for source, argument in enumerate(self._nodes):
-            if node.storage.extent is argument.storage.extent:
-                if (
-                    argument.address + argument.layout.low <= low
-                    and high <= argument.address + argument.layout.high
-                ):
-                    return Pointer(source, node.address - argument.address)
-                is_beside_an_argument = True
+        low, high = span(node)
+        for source in self._stretches.around(node):
+            argument = self._nodes[source]
+            start, stop = span(argument)
+            if start <= low and high <= stop and node.storage.extent is argument.storage.extent:
+                return Pointer(source, node.address - argument.address)
         if node.storage not in self._sources:
-            if is_beside_an_argument or node.storage.extent.is_exposed:
+            if node.storage.extent in self._extents or node.storage.extent.is_exposed:
                 self.refusal = "it uses shared memory that is not among its arguments"
             self._new_source(
                 node.storage, Local(node.storage.nbytes, node.layout.device, constant=node.storage)

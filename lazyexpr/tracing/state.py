@@ -15,6 +15,7 @@ from numpy.lib.array_utils import byte_bounds
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.expression.node import Node
 from lazyexpr.expression.operations import LOAD
+from lazyexpr.tracing.aliasing import span
 
 IMMUTABLE = (
     type(None),
@@ -36,18 +37,9 @@ IMMUTABLE = (
 _PURE_PACKAGES = {"lazyexpr", "numpy", "math", "cmath", "operator", "_operator", "itertools", "builtins"}
 _PURE_PACKAGES |= {"functools", "_functools", "collections", "typing", "abc"}
 _IMPURE_NAMES = {"print", "input", "open", "eval", "exec", "globals", "vars", "id", "breakpoint", "type"}
-_IMPURE_NAMES |= {
-    "getattr",
-    "__import__",
-    "load",
-    "loadtxt",
-    "genfromtxt",
-    "fromfile",
-    "memmap",
-    "load_mshadow",
-}
+_IMPURE_NAMES |= {"getattr", "__import__", "default_rng", "RandomState", "pullback"}
+_IMPURE_NAMES |= {"load", "loadtxt", "genfromtxt", "fromfile", "memmap", "load_mshadow"}
 _IMPURE_NAMES |= {"save", "savetxt", "savez", "save_mshadow", "stats", "explain", "graph", "set_num_threads"}
-_IMPURE_NAMES |= {"default_rng", "RandomState", "pullback"}
 _MOST_VALUES = 2000
 _GRADIENTS = "lazyexpr.autodiff.transforms"
 _MISSING = object()
@@ -55,6 +47,12 @@ _MISSING = object()
 
 class UntraceableError(Exception):
     """Replaying could differ from calling. The message says why."""
+
+
+class Transparent:
+    """A callable that gives what `__wrapped__` would, whatever else it holds."""
+
+    __wrapped__: Callable[..., Any]
 
 
 class State:
@@ -77,6 +75,7 @@ class State:
             for module, looked_up in self._modules.items():
                 self._visit_module(module, self._names - looked_up)
                 looked_up |= self._names
+        self._seen.clear()  # an object is watched through its attributes, so it is free to die
 
     def is_unchanged(self) -> bool:
         for namespace, name, value in self._entries:
@@ -93,7 +92,7 @@ class State:
     def require_apart_from(self, arguments: Iterable[Node]) -> None:
         """An ndarray is a constant to a trace, so it must not change through an argument during the call."""
         for node in (node for node in arguments if node.op is LOAD):
-            low, high = node.address + node.layout.low, node.address + node.layout.high
+            low, high = span(node)
             if any(start < high and low < stop for start, stop in self._ranges):
                 raise UntraceableError("an argument shares memory with an ndarray that it can also reach")
 
@@ -125,7 +124,7 @@ class State:
             self._stack += [value.func, value.args, value.keywords]
         elif isinstance(value, property):
             self._stack += [value.fget, value.fset]
-        elif isinstance(value, staticmethod | classmethod) or hasattr(type(value), "is_fused"):
+        elif isinstance(value, staticmethod | classmethod | Transparent):
             self._stack.append(value.__wrapped__)
         elif isinstance(value, types.FunctionType) and value.__globals__.get("__name__") == _GRADIENTS:
             if value.__name__ in _IMPURE_NAMES:

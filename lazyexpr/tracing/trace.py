@@ -22,12 +22,15 @@ class Pointer(NamedTuple):
     offset: int
 
 
-class Number(NamedTuple):
+# These two stand among the results, where a tuple would be taken for a branch.
+@dataclass(frozen=True, slots=True)
+class Number:
     place: int
     dtype: DType | None  # None if the function returns it
 
 
-class Returned(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Returned:
     """An array among the results. Without a layout it is the argument itself."""
 
     pointer: Pointer
@@ -104,15 +107,3 @@ class Trace:
             return live
 
         return replay
-
-
-def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
-    """Tuples, lists and dicts rebuilt, with `function` applied to everything else in them."""
-    kind = type(tree)
-    if kind is tuple or kind is list:
-        return kind([map_leaves(function, item) for item in tree])
-    if kind is dict:
-        return {key: map_leaves(function, item) for key, item in tree.items()}
-    if isinstance(tree, tuple) and hasattr(tree, "_make") and kind not in (Returned, Number):
-        return tree._make([map_leaves(function, item) for item in tree])
-    return function(tree)

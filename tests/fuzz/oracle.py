@@ -179,7 +179,6 @@ class Oracle(Differences):
 
     astype = staticmethod(cast)
     sliding_window_view = staticmethod(np.lib.stride_tricks.sliding_window_view)
-    add_at = staticmethod(np.add.at)
     bitwise_not = np.invert
     erf, sigmoid, fma = map(_in_python, ("erf", "sigmoid", "fma"))
     signbit, copysign = map(_of_signs, (np.signbit, np.copysign))
@@ -194,6 +193,10 @@ class Oracle(Differences):
         require(x.dtype.kind != "c")
         require_any_order("sum", x, axis, x.dtype if kind_of(x.dtype) == "f" else float)
         return np.mean(x, axis, **options)
+
+    @staticmethod
+    def add_at(x, key, values):
+        np.add.at(x, key, np.asarray(values, x.dtype))
 
     @staticmethod
     def count_nonzero(x, axis=None, **options):

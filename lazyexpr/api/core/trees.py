@@ -1,0 +1,36 @@
+"""Nested arguments and results: tuples, lists and dicts of anything else, which is a leaf.
+
+Named tuples and ordered dicts count too. Any other subclass may have state or behaviour of its own,
+which a rebuilt copy would lose, so it is a leaf.
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+
+def is_branch(tree: Any) -> bool:
+    kind = type(tree)
+    return kind in (tuple, list, dict, OrderedDict) or (isinstance(tree, tuple) and hasattr(kind, "_make"))
+
+
+def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
+    """The tree rebuilt, with `function` applied to each leaf."""
+    if not is_branch(tree):
+        return function(tree)
+    if isinstance(tree, dict):
+        return type(tree)({key: map_leaves(function, item) for key, item in tree.items()})
+    items = [map_leaves(function, item) for item in tree]
+    return type(tree)(items) if type(tree) in (tuple, list) else tree._make(items)
+
+
+def subtrees(tree: Any) -> Iterator[Any]:
+    """The tree and all that it holds, with the leaves in the order that `map_leaves` meets them."""
+    yield tree
+    if is_branch(tree):
+        for item in tree.values() if isinstance(tree, dict) else tree:
+            yield from subtrees(item)
+
+
+def leaves(tree: Any) -> list[Any]:
+    return [each for each in subtrees(tree) if not is_branch(each)]
