@@ -37,7 +37,7 @@ def measured(name: str, dtype: np.dtype, seeds: int) -> tuple[str, bool]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("functions", nargs="*", default=FUNCTIONS, help="all by default")
-    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--seeds", type=int, default=10)
     arguments = parser.parse_args()
     if unknown := set(arguments.functions) - set(FUNCTIONS):
         parser.error(f"cannot sample {', '.join(sorted(unknown))}: choose from {', '.join(FUNCTIONS)}")

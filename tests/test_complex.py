@@ -46,6 +46,12 @@ def test_special_values_and_the_sides_of_branch_cuts(name, dtype):
     operands = combinations(*[edge_values(dtype)] * operator.arity)
     (got,), want = compute([(name, operands)]), operator.reference(*operands)
     assert got.dtype == want.dtype
+    # NumPy's answers depend on its C library here: C leaves this sign open, and C17 changed this value.
+    if name in ("asin", "asinh"):
+        for ours, theirs in ((got.real, want.real), (got.imag, want.imag)):
+            np.copysign(theirs, ours, out=theirs, where=np.isnan(want) & np.isinf(theirs))
+    elif name == "acosh":
+        want.imag[(operands[0].real == 0) & np.isnan(operands[0].imag)] = np.pi / 2
     signed = ~np.isnan(want)  # C leaves the sign of a zero open beside a NaN
     tolerance = 32 * np.finfo(dtype).eps * abs(np.nan_to_num(want, posinf=0, neginf=0))
     for ours, theirs in ((got.real, want.real), (got.imag, want.imag)):

@@ -94,5 +94,6 @@ def test_each_way_to_import_is_seen(source):
 
 def test_importing_loads_no_compiler_and_no_optional_package():
     loaded = run_python("import sys; print(*sys.modules)").split()
-    heavy = {"llvmlite", "graphviz", "cuda", "dask", "ml_dtypes", "lazyexpr.plan", "lazyexpr.codegen"}
+    heavy = {"llvmlite", "graphviz", "cuda", "dask", "ml_dtypes", "scipy", "matplotlib"}
+    heavy |= {"lazyexpr.plan", "lazyexpr.codegen", "lazyexpr.runtime.cuda"}
     assert heavy.isdisjoint(loaded)
