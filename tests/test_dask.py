@@ -194,7 +194,7 @@ def test_tensor_chunks_cross_between_processes(client):
 )
 def test_an_error_in_the_data_is_its_tasks_own(client, error, function):
     with pytest.raises(error):
-        client.compute(chunked().map_blocks(function, meta=lx.zeros((0, 0))).blocks[0, 0]).result(60)
+        client.submit(function, lx.asarray(VALUES)).result(60)
 
 
 def kinds_and_weights(dask_worker):

@@ -39,6 +39,7 @@ a.reshape(2, 6, order="f"), a.ravel(None), a.T.flatten("k"), a.copy("f").strides
 xp.zeros((2, 3), order="f").strides, np.ones_like(a, order="f").strides
 a.astype(a.dtype, "C", copy=False) is a
 xp.transpose(v, 0), xp.tensordot(a, a, xp.asarray([[0], [0]]))
+[xp.dot(xp.ones((4, 2, 3, 5)).swapaxes(0, 1), xp.ones(s)).strides[0] for s in [5, (5, 3), (2, 5, 3)]]
 np.where(v > 1, None, 1), np.sum(a=a, axis=0)
 xp.vecdot(xp.full(2, 300, "f2"), xp.asarray([300, -300], "f2"))
 xp.vecdot(v.astype(bfloat16), (v + 128).astype(bfloat16)), xp.vecdot(v > 1, v > 2)

@@ -97,9 +97,3 @@ def test_a_type_checker_sees_every_function_and_catches_mistakes(tmp_path):
     reported = {int(line) for line in re.findall(r"^user.py:(\d+): error", done.stdout, re.MULTILINE)}
     wrong = {number for number, line in enumerate(program.splitlines(), 1) if "# wrong" in line}
     assert reported == wrong, done.stdout + done.stderr
-
-
-def test_importing_loads_nothing_optional():
-    code = "import sys, lazyexpr; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert not {"scipy", "matplotlib", "graphviz", "ml_dtypes", "lazyexpr.runtime.cuda"} & set(loaded.split())

@@ -21,6 +21,15 @@ _WRITERS = {
     *("ndarray.sort", "ndarray.partition", "setfield", "nested_iters", "require"),
 }
 _WRITING_OPTIONS = ("overwrite_input", "inplace")
+# Before 2.4, NumPy has no signatures for what is written in C: the parameter that these write by, and where.
+_UNSIGNED = {
+    "byteswap": ("inplace", 1),
+    **dict.fromkeys(["all", "any", "argmax", "argmin", "choose", "concatenate", "dot"], ("out", 2)),
+    **dict.fromkeys(["max", "min", "round"], ("out", 2)),
+    **dict.fromkeys(["clip", "compress", "cumprod", "cumsum", "mean", "prod", "std", "sum"], ("out", 3)),
+    **dict.fromkeys(["take", "var"], ("out", 3)),
+    "trace": ("out", 5),
+}
 _READ_ONLY_VIEWS = {"diagonal", "diag", "broadcast_to", "sliding_window_view"}
 
 _UNSET: Any = np._NoValue
@@ -53,8 +62,9 @@ def _parameters(function: Function) -> list[str]:
         return []  # NumPy hands their outputs on by name
     try:
         parameters = inspect.signature(function).parameters.values()
-    except ValueError:  # older NumPy has none for what is written in C
-        return []
+    except ValueError:
+        name, position = _UNSIGNED.get(inspect.unwrap(function).__name__, ("", 0))
+        return [""] * position + [name]
     return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
 
 

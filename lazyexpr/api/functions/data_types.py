@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from lazyexpr.api.core.handle import Handle
 from lazyexpr.api.core.operands import tensor_of
-from lazyexpr.dtypes import DType, is_bfloat16
+from lazyexpr.dtypes import DType, float_info
 
 
 def _dtype_of(x: Any) -> Any:
@@ -53,7 +52,6 @@ class FloatLimits:
 
 def finfo(type: Any, /) -> FloatLimits:
     """The limits of a floating-point dtype, or of a complex dtype's parts."""
-    dtype = np.dtype(_dtype_of(type))
-    limits = (sys.modules["ml_dtypes"] if is_bfloat16(dtype) else np).finfo(dtype)
+    limits = float_info(np.dtype(_dtype_of(type)))
     eps, most, least, tiny = map(float, (limits.eps, limits.max, limits.min, limits.smallest_normal))
     return FloatLimits(limits.bits, eps, most, least, tiny, limits.dtype)

@@ -39,7 +39,7 @@ def _product(
     return Node(Extern(function), operands, layout)
 
 
-def matmul_node(x1: Any, x2: Any) -> Node:
+def matmul_node(x1: Any, x2: Any, in_c_order: bool = False) -> Node:
     left, right = node_of(x1), node_of(x2)
     first, second = left.layout.shape, right.layout.shape
     if not first or not second:
@@ -52,7 +52,7 @@ def matmul_node(x1: Any, x2: Any) -> Node:
     # As in NumPy, the leading axes lie in the operands' order.
     stacks = [x.with_axes(x.shape[:-2], x.strides[:-2]) for x in (left.layout, right.layout)]
     order = (*iteration_order(stacks, len(batch)), *range(len(batch), len(shape)))
-    return _product(np.matmul, left, right, shape, order)
+    return _product(np.matmul, left, right, shape, None if in_c_order else order)
 
 
 def matmul(x1: Any, x2: Any, /, out: Any = None) -> Tensor:
@@ -66,10 +66,10 @@ def dot(x1: Any, x2: Any, /, out: Any = None) -> Tensor:
     if not left.ndim or not right.ndim:
         return deliver(apply("multiply", left, right), out, "dot", broadcasts=False)
     if right.ndim <= 2:
-        return matmul(left, right, out)
+        return deliver(matmul_node(left, right, in_c_order=True), out, "matmul", broadcasts=False)
     right = shapes.moveaxis(right, -2, 0)
     matrix = shapes.reshape(right, (right.shape[0], math.prod(right.shape[1:])))
-    product = shapes.reshape(matmul(left, matrix), left.shape[:-1] + right.shape[1:])
+    product = shapes.reshape(dot(left, matrix), left.shape[:-1] + right.shape[1:])
     return product if out is None else deliver(product._node, out, "dot", broadcasts=False)
 
 

@@ -9,17 +9,14 @@ innermost one is then busy with a call where it would be storing to a subscript.
 import opcode
 from types import FrameType
 
-from lazyexpr.api.core.handle import Handle
-
 _STORE_TO_SUBSCRIPT = opcode.opmap["STORE_SUBSCR"]
 
 
-def refuse_shuffle(tensor: Handle, row: Handle, caller: FrameType | None) -> None:
-    """Called before `tensor[i] = row`, which is a shuffle's first write."""
-    if caller is None or row._base is not (tensor if tensor._base is None else tensor._base):
+def refuse_shuffle(caller: FrameType | None) -> None:
+    """Called before `tensor[i] = view`, which is a shuffle's first write, with the innermost frame."""
+    if caller is None or "shuffle" not in (code := caller.f_code).co_names:
         return
-    code = caller.f_code
-    if "shuffle" in code.co_names + code.co_varnames and code.co_code[caller.f_lasti] != _STORE_TO_SUBSCRIPT:
+    if code.co_code[caller.f_lasti] != _STORE_TO_SUBSCRIPT:
         raise TypeError(
             "NumPy's shuffle would repeat the rows of a tensor: use lazyexpr.numpy.random, or give it "
             "numpy.asarray(tensor), which shares the memory"

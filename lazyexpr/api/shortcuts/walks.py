@@ -8,7 +8,6 @@ a plan, and each statement a launch. From then on they are slivers, on which Num
 from __future__ import annotations
 
 import sys
-from types import FrameType
 from typing import Any
 from weakref import ref
 
@@ -163,8 +162,8 @@ def setitem(tensor: Tensor, key: Any, value: Any) -> None:
     if key is Ellipsis and type(value) is not Sliver:
         store(tensor, value, is_named)
         return
-    if type(value) in _ROWS and type(key) is int:
-        refuse_shuffle(tensor, value, _caller())
+    if type(value) in _ROWS and type(key) is int and value._base is not None:
+        refuse_shuffle(sys._getframe().f_back)
     walk = _walk_of(tensor) if tensor._access is WRITABLE else None
     if walk is None:
         indexing.setitem(tensor, key, value, is_named)
@@ -189,14 +188,6 @@ def setitem(tensor: Tensor, key: Any, value: Any) -> None:
         layout, offset = views.sliced(walk.node.layout, items)
         walk.prefers_numpy(layout, offset)
         store(view(tensor, layout, offset), value, is_named)
-
-
-def _caller() -> FrameType | None:
-    """The frame that assigns to a tensor."""
-    frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_globals is globals():
-        frame = frame.f_back
-    return frame
 
 
 def _become_array(value: Tensor) -> None:
@@ -250,4 +241,6 @@ def sliver_setitem(sliver: Tensor, key: Any, value: Any) -> None:
     if is_safe and type(number) in NUMBER_TYPES and _is_element(key, sliver._value.ndim):
         quietly().run(sliver._value.__setitem__, key, number)
     else:
+        if type(value) in _ROWS and type(key) is int and value._base is not None:
+            refuse_shuffle(sys._getframe().f_back)
         setitem(sliver, key, value)
