@@ -98,7 +98,8 @@ class _BlockSchedule(Schedule):
         if self.positions(axis) > self.group(axis):
             return Steps.ANY
         # A map gains too little from knowing this to be compiled twice for it.
-        is_full = axis not in self.tree.rows and not self.nest.extents[axis] % self.group(axis)
+        may_know = axis not in self.tree.rows or self.group(axis) == 1
+        is_full = may_know and not self.nest.extents[axis] % self.group(axis)
         return Steps.ONE_FULL if is_full else Steps.ONE
 
     def is_gathered(self, term: Term, axis: int) -> bool:

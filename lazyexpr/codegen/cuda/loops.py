@@ -15,14 +15,7 @@ from lazyexpr.codegen.cuda.target import CudaTarget, both
 from lazyexpr.codegen.cuda.teams import barrier
 from lazyexpr.codegen.folds import Accumulator, Scanner
 from lazyexpr.codegen.handoff import Handoff, Records
-from lazyexpr.codegen.items import (
-    Item,
-    each,
-    join_lanes,
-    registers,
-    shuffled,
-    split_lanes,
-)
+from lazyexpr.codegen.items import Item, each, join_lanes, registers, shuffled, split_lanes
 from lazyexpr.codegen.lowering import Lowering
 from lazyexpr.codegen.storage import spill_type
 from lazyexpr.codegen.target import Lanes, Place
