@@ -28,8 +28,8 @@ def is_sampled(name: str, dtype: np.dtype) -> bool:
 def measured(name: str, dtype: np.dtype, seeds: int) -> tuple[str, bool]:
     """A cell of the table, and whether it keeps the guarantee."""
     suite = complex_errors if dtype.kind == "c" else real_errors
-    draws = (operands for seed in range(seeds) for operands in suite.samples(name, dtype.type, seed))
-    error, where = max((worst(*suite.errors(name, *draw)) for draw in draws), key=lambda pair: pair[0])
+    found = (worst(*each) for seed in range(seeds) for each in suite.measurements(name, dtype.type, seed))
+    error, where = max(found, key=lambda pair: pair[0])
     is_kept = error <= suite.bound(name)
     return f"{error:.2f}" + ("" if is_kept else f" at {where}"), is_kept
 

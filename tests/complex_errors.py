@@ -9,7 +9,7 @@ import mpmath
 import numpy as np
 
 import lazyexpr as lx
-from tests.ulp import exact_ulp_error
+from tests.ulp import LONG_DOUBLE_IS_WIDER, exact_ulp_error
 
 UNARY = {
     "abs": abs,
@@ -30,6 +30,7 @@ GROWS_WITH = {
     **dict.fromkeys(["exp", "exp2", "expm1", "sinh", "cosh", "tanh"], np.real),
     **dict.fromkeys(["sin", "cos", "tan"], np.imag),
 }
+DENSE_SAMPLES = 50_000
 
 
 def bound(name):
@@ -114,3 +115,19 @@ def errors(name, *operands):
         with mpmath.workprec(120 + 2 * int(spread)):
             found.append(exact_ulp_error(got, function(*(mpmath.mpc(complex(z)) for z in point))))
     return np.array(found), operands
+
+
+def dense_errors(name, dtype, seed):
+    """Many ordinary operands, against NumPy in a wider type, for the rare ones whose roundings line up."""
+    rng, wide = np.random.default_rng(seed), np.clongdouble if dtype == np.complex128 else np.complex128
+    operands = [join(*rng.normal(0, 1.2, (2, DENSE_SAMPLES)), dtype) for _ in range(1 + (name in BINARY))]
+    got = np.asarray(getattr(lx, name)(*map(lx.asarray, operands)))
+    true = getattr(np, name)(*(z.astype(wide) for z in operands))
+    return np.ldexp(abs(got - true), np.finfo(dtype).nmant + 1 - np.frexp(abs(true))[1]), operands
+
+
+def measurements(name, dtype, seed=0):
+    """Yields errors with their operands."""
+    yield from (errors(name, *operands) for operands in samples(name, dtype, seed))
+    if dtype == np.complex64 or LONG_DOUBLE_IS_WIDER:
+        yield dense_errors(name, dtype, seed)

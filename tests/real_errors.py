@@ -148,3 +148,8 @@ def samples(name, dtype, seed=0):
         yield from powers(dtype, seed)
     elif name == "logaddexp":
         yield log_probabilities(dtype, seed, closest=2.0**-44)
+
+
+def measurements(name, dtype, seed=0):
+    """Yields errors with their operands."""
+    return (errors(name, *operands) for operands in samples(name, dtype, seed))

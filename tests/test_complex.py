@@ -5,7 +5,7 @@ import pytest
 
 from lazyexpr.dtypes import C64, C128
 from lazyexpr.operators import OPERATORS
-from tests.complex_errors import BINARY, UNARY, bound, errors, samples
+from tests.complex_errors import BINARY, UNARY, bound, errors, measurements
 from tests.test_operators import (
     assert_identical,
     combinations,
@@ -21,8 +21,8 @@ both_precisions = pytest.mark.parametrize("dtype", [C64, C128], ids=str)
 @both_precisions
 @pytest.mark.parametrize("name", [*UNARY, *BINARY])
 def test_accuracy_over_the_whole_range(name, dtype):
-    for operands in samples(name, dtype):
-        assert_within(bound(name), *errors(name, *operands))
+    for measurement in measurements(name, dtype):
+        assert_within(bound(name), *measurement)
 
 
 @pytest.mark.parametrize(

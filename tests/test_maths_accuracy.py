@@ -13,9 +13,8 @@ from tests.real_errors import (
     bound,
     by_numpy,
     computed,
-    errors,
     log_probabilities,
-    samples,
+    measurements,
     whole_range,
 )
 from tests.support import host
@@ -41,8 +40,8 @@ def pairs(first, second):
 
 @pytest.mark.parametrize("name", [*UNARY, *BINARY])
 def test_error(name, dtype):
-    for operands in samples(name, dtype):
-        assert_within(bound(name), *errors(name, *operands))
+    for measurement in measurements(name, dtype):
+        assert_within(bound(name), *measurement)
 
 
 @pytest.mark.parametrize("name", [*UNARY, *BINARY])
