@@ -1,8 +1,11 @@
 """The kernel cache on disk, and the pool of buffers."""
 
+import errno
+import multiprocessing
 import os
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pytest
@@ -108,3 +111,29 @@ def test_the_pool_is_bounded_and_can_be_released(monkeypatch):
     assert 0 < pool.idle_bytes() <= 3_000_000
     lx.release_memory()
     assert pool.idle_bytes() == 0
+
+
+def fill(cache, first):
+    """Makes, reads and evicts entries beside other processes."""
+    os.environ["LAZYEXPR_CACHE_DIR"], disk_cache.MOST_BYTES = cache, 64_000
+    for number in range(first, first + 600):
+        code = b"%4d" % (number % 150) * 250
+        assert disk_cache.cached(str(number % 150), lambda code=code: code) == code
+
+
+def test_processes_that_evict_each_other_s_entries_read_only_whole_ones(cache):
+    with ProcessPoolExecutor(4, multiprocessing.get_context("spawn")) as processes:
+        list(processes.map(fill, [str(cache)] * 4, [0, 0, 40, 80]))
+    assert 30_000 < sum(path.stat().st_size for path in entries(cache)) <= 64_000
+    assert all(len(path.name) == 64 for path in entries(cache))
+
+
+def test_a_write_that_fails_leaves_nothing_behind_and_is_tried_again(cache, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", full)
+        assert disk_cache.cached("key", lambda: b"code") == b"code" and not entries(cache)
+    disk_cache.cached("key", lambda: b"code")
+    assert disk_cache.cached("key", lambda: b"not needed") == b"code"

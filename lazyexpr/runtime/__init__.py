@@ -1,1 +1,10 @@
-"""Running plans: the JIT, memory and threads."""
+"""Running plans.
+
+executable   a plan with a runner for each step, and the cache of those
+runner       what a backend makes of a step
+cpu, cuda    the two backends
+compiler     from a kernel to a callable, through `disk_cache` and `jit`, which alone knows llvmlite
+workers      the pool of threads, whose size is set in `threads`
+interrupts   Ctrl-C in work that Python cannot see into
+memory       storages, and which of them are the same memory; large ones are reused through `pool`
+"""

@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from lazyexpr import locks
 from lazyexpr.counters import totals
 from lazyexpr.plan.cpu_schedule import SCRATCH_BYTES, Cpu
 from lazyexpr.plan.steps import Call, Launch, Steps
@@ -120,6 +121,8 @@ class _BatchedLaunch(_LargeLaunch):
     def _run_batches(self, arguments: bytes) -> None:
         kernel, threads, tasks = self._kernel, self._threads, self._launch.tasks
         for first in range(0, tasks, self._batch):
+            if first:
+                locks.give_way_to_exit()
             last = min(first + self._batch, tasks)
             if threads > 1:
                 workers.shared_pool().run(kernel.address, arguments, first, last, threads)

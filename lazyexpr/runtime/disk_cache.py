@@ -8,7 +8,7 @@ import contextlib
 import hashlib
 import os
 import stat
-import threading
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -48,20 +48,32 @@ def _read(path: Path, digest: bytes) -> bytes | None:
             return None
         checksum, code = file.read(_CHECKSUM_BYTES), file.read()
     with contextlib.suppress(OSError):  # a read-only cache is still of use
-        path.touch()
+        os.utime(path)
     return code if checksum == _checksum(digest, code) else None
 
 
 def _write(path: Path, content: bytes) -> None:
     path.parent.parent.mkdir(0o700, parents=True, exist_ok=True)
     path.parent.mkdir(0o700, exist_ok=True)
-    draft = path.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        file.write(content)
-    draft.replace(path)
+    descriptor, draft = tempfile.mkstemp(dir=path.parent)
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(content)
+        os.replace(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)  # as after a full disk
+    _trim(path.parent)
 
+
+def _trim(folder: Path) -> None:
+    """Keep the entries that were used last. Other processes may be removing them too."""
+    entries = []
+    for entry in os.scandir(folder):
+        with contextlib.suppress(FileNotFoundError):
+            status = entry.stat()
+            entries.append((status.st_mtime_ns, status.st_size, entry.path))
     room = MOST_BYTES // _FOLDERS
-    for entry in sorted(os.scandir(path.parent), key=lambda entry: -entry.stat().st_mtime_ns):
-        room -= entry.stat().st_size
+    for _, nbytes, path in sorted(entries, reverse=True):
+        room -= nbytes
         if room < 0:
-            os.unlink(entry)
+            Path(path).unlink(missing_ok=True)

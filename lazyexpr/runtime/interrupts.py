@@ -14,6 +14,8 @@ import threading
 from collections.abc import Callable, Sequence
 from types import FrameType
 
+from lazyexpr import locks
+
 Job = Callable[[ctypes.c_int64], None]
 
 _PATIENCE = 0.05  # seconds; a signal that reaches another thread does not wake the waiting one
@@ -45,6 +47,7 @@ def run_stoppably(jobs: Sequence[Job]) -> None:
             threading.Thread(target=attend, args=(job, lock), name="lazyexpr", daemon=True).start()
         unfinished = len(jobs)
         while unfinished:
+            locks.give_way_to_exit()
             with contextlib.suppress(queue.Empty):
                 if error := outcomes.get(timeout=_PATIENCE):
                     raise error

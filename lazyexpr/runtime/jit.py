@@ -2,9 +2,14 @@
 
 import ctypes
 import functools
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from lazyexpr import locks
+from lazyexpr.runtime import interrupts
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 
 # The code is vectorised already, so a few clean-up passes do as well as a full pipeline.
 # On a CPU, instcombine and a higher level cost a fifth of the compile time and made no kernel quicker.
@@ -25,6 +30,23 @@ class Machine(NamedTuple):
         return self.triple.startswith("nvptx")
 
 
+# Engines whose libraries have died. That can happen on any thread at any moment, even during a fork.
+_retired: list[Any] = []
+
+
+def _exclusive(function: Callable[_P, _T]) -> Callable[_P, _T]:
+    """For every use of llvmlite, which Ctrl-C could leave with its lock held or an object owned twice."""
+
+    @functools.wraps(function)
+    def wrapper(*arguments: _P.args, **options: _P.kwargs) -> _T:
+        with locks.compiler, interrupts.Deferred():
+            while _retired:
+                _retired.pop().close()
+            return function(*arguments, **options)
+
+    return wrapper
+
+
 @functools.cache
 def _llvm() -> Any:
     import llvmlite.binding as llvm  # loading LLVM takes longer than importing all the rest
@@ -35,14 +57,15 @@ def _llvm() -> Any:
 
 
 @functools.cache
+@_exclusive
 def host() -> Machine:
-    with locks.compiler:
-        llvm = _llvm()
-        features = llvm.get_host_cpu_features().flatten()
-        return Machine(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+    llvm = _llvm()
+    features = llvm.get_host_cpu_features().flatten()
+    return Machine(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
 
 
 @functools.cache
+@_exclusive
 def version() -> str:
     """All besides the source and the machine that decides what code comes out."""
     import llvmlite
@@ -76,31 +99,37 @@ def _optimised(source: str, machine: Machine) -> Any:
     return module
 
 
+@_exclusive
 def assembly(source: str, machine: Machine) -> str:
-    with locks.compiler:
-        return str(_shared_target_machine(machine).emit_assembly(_optimised(source, machine)))
+    return str(_shared_target_machine(machine).emit_assembly(_optimised(source, machine)))
 
 
+@_exclusive
 def object_code(source: str) -> bytes:
     """Compile for this machine."""
-    with locks.compiler:
-        return bytes(_shared_target_machine(host()).emit_object(_optimised(source, host())))
+    return bytes(_shared_target_machine(host()).emit_object(_optimised(source, host())))
 
 
 class Library:
     """Object code loaded into this process. Its addresses are valid only while it lives."""
 
-    def __init__(self, code: bytes) -> None:
-        with locks.compiler:
-            llvm = _llvm()
-            # An engine each, since a shared one never gives back the memory of discarded code.
-            self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine(host()))
-            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-            self._engine.finalize_object()
+    _engine: Any = None
 
+    @_exclusive
+    def __init__(self, code: bytes) -> None:
+        llvm = _llvm()
+        # An engine each, since a shared one never gives back the memory of discarded code.
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine(host()))
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._engine.finalize_object()
+
+    def __del__(self, retire: Any = _retired.append) -> None:  # bound early, to outlast the module at exit
+        if self._engine:
+            retire(self._engine)
+
+    @_exclusive
     def address(self, name: str) -> int:
-        with locks.compiler:
-            return int(self._engine.get_function_address(name))
+        return int(self._engine.get_function_address(name))
 
     def function(self, name: str, result: Any, *parameters: Any) -> Any:
         """A ctypes function, which releases the GIL while it runs and keeps this library alive."""

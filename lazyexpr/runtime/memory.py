@@ -7,15 +7,17 @@ the outside world can reach is registered by address, and overlapping storages s
 from __future__ import annotations
 
 import bisect
+import contextlib
+import operator
 import weakref
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lazyexpr import locks
 from lazyexpr.expression.layout import Layout, strided
-from lazyexpr.runtime import pool
+from lazyexpr.runtime import interrupts, pool
 
 
 class Extent:
@@ -95,52 +97,64 @@ def as_ndarray(layout: Layout, storage: Storage | None, address: int, writable: 
     return array.view(layout.dtype) if layout.dtype.kind == "V" else array  # a typestr cannot name bfloat16
 
 
-# The exposed extents, disjoint and in order of address.
-_starts: list[int] = []
-_records: list[tuple[int, weakref.ref[Extent]]] = []  # where each stops, and the extent
+class _Record(NamedTuple):
+    start: int
+    stop: int
+    extent: weakref.ref[Extent]
+
+
+_records: list[_Record] = []  # of the exposed extents: disjoint, and in order of address
+_records_before_sweep = 0
+_START, _STOP = operator.itemgetter(0), operator.itemgetter(1)
 
 
 def expose(storage: Storage) -> None:
     """Note that the outside world can reach this memory, and join it to whatever it overlaps."""
-    if storage.extent.is_exposed:
-        return
     with locks.registry:
+        if storage.extent.is_exposed:
+            return
         start, stop = storage.address, storage.address + max(storage.nbytes, 1)
-        storage.extent.members = weakref.WeakSet([storage])
-        first, last = _overlapping(start, stop)
-        for other_start, (other_stop, reference) in zip(
-            _starts[first:last], _records[first:last], strict=True
-        ):
-            if (other := reference()) is not None:
-                start, stop = min(start, other_start), max(stop, other_stop)
-                _merge(storage.extent, into=other)
-        _starts[first:last], _records[first:last] = [start], [(stop, weakref.ref(storage.extent))]
-        if len(_starts) > 32 and len(_starts).bit_count() == 1:
+        met, extents = _overlapping(start, stop), [storage.extent]
+        for record in _records[met]:
+            if (other := record.extent()) is not None:
+                start, stop = min(start, record.start), max(stop, record.stop)
+                extents.append(other)
+        members = weakref.WeakSet([storage])
+        record = _Record(start, stop, weakref.ref(extents[-1]))
+        # Ctrl-C must not leave two old extents half joined. The new one alone would be dropped.
+        with interrupts.Deferred() if len(extents) > 2 else contextlib.nullcontext():
+            storage.extent.members = members
+            _records[met] = [record]
+            for extent in extents[:-1]:
+                _merge(extent, into=extents[-1])
+        if len(_records) > _records_before_sweep:
             _forget_dead_extents()
 
 
 def is_exposed(start: int, stop: int) -> bool:
     """Whether any tensor may lie in this range of outside memory."""
-    first, last = _overlapping(start, stop)
-    return any(reference() is not None for _, reference in _records[first:last])
+    with locks.registry:
+        return any(record.extent() is not None for record in _records[_overlapping(start, stop)])
 
 
-def _overlapping(start: int, stop: int) -> tuple[int, int]:
-    """The range of records that meet a range of addresses."""
-    return bisect.bisect_right(_records, start, key=lambda record: record[0]), bisect.bisect_left(
-        _starts, stop
+def _overlapping(start: int, stop: int) -> slice:
+    """The records that meet a range of addresses."""
+    return slice(
+        bisect.bisect_right(_records, start, key=_STOP), bisect.bisect_left(_records, stop, key=_START)
     )
 
 
 def _merge(extent: Extent, into: Extent) -> None:
     assert extent.members is not None and into.members is not None
+    # One list serves both from here on, as another thread may be about to add to the old extent's.
     into.watched += extent.watched
+    extent.watched = into.watched
     into.members |= extent.members
     for member in extent.members:
         member.extent = into
 
 
 def _forget_dead_extents() -> None:
-    alive = [place for place, (_, reference) in enumerate(_records) if reference() is not None]
-    if len(alive) <= len(_records) // 2:
-        _starts[:], _records[:] = [_starts[place] for place in alive], [_records[place] for place in alive]
+    global _records_before_sweep
+    _records[:] = [record for record in _records if record.extent() is not None]
+    _records_before_sweep = 2 * len(_records) + 32  # so that the cost for each record is constant
