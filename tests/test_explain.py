@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import lazyexpr as lx
-from tests.checks import counting, run_python
+from scripts import draw_pictures
+from tests.checks import assert_same, counting, ramp, run_python
 
 
 def two_kernels():
@@ -80,3 +81,60 @@ def test_the_plan_s_picture_has_a_cluster_for_each_step_and_displays_inline():
     svg = ElementTree.fromstring(plan.graph()._repr_mimebundle_()["image/svg+xml"])
     assert sum(group.get("class") == "cluster" for group in svg.iter()) == len(plan.steps) == 5
     assert "library call" in " ".join(svg.itertext())
+
+
+def test_the_manual_s_plan_and_pictures_are_up_to_date():
+    page, pictures = draw_pictures.rerun()
+    advice = "run python -m scripts.draw_pictures"
+    assert page == draw_pictures.PAGE.read_text(), advice
+    assert len(pictures) == 2
+    for path, picture in pictures.items():
+        assert f"({path.name})" in page and path.read_text().endswith(draw_pictures.stamp(picture)), advice
+
+
+# A function's name, and how it is shown.
+NAMES = {
+    name: name
+    for name in (
+        'a" color=red] x -> y [label="',
+        "<b>bold</b>",
+        "<script>&amp;&#65;",
+        "\\N\\G\\l{a|b}\\",
+        "größe∑",
+    )
+}
+NAMES |= {
+    "a\nret void\n; b": r"a\nret void\n; b",
+    "nul\0\x1b\ud800": r"nul\x00\x1b\ud800",
+    "n" * 20_000: "n" * 80,
+}
+
+
+def scan_named(name, xp=lx):
+    def combine(left, right):
+        return left + right
+
+    combine.__name__ = name
+    return lx.scan(combine, xp.asarray(ramp(3, 8)), 0, axis=1)[:, ::2] * 2  # the cut names it too
+
+
+@pytest.mark.parametrize(("name", "shown"), NAMES.items(), ids=range(len(NAMES)))
+def test_a_name_stays_one_piece_of_text_and_reaches_no_generated_code(xp, name, shown):
+    result = scan_named(name, xp)
+    plan, plain = lx.explain(result), lx.explain(scan_named("plain", xp))
+    assert shown in str(plan) and str(plan) == str(plain).replace("plain", shown)
+    assert [kernel.ir for kernel in plan.kernels] == [k.ir.replace("plain", shown) for k in plain.kernels]
+    assert [kernel.llvm_ir for kernel in plan.kernels] == [kernel.llvm_ir for kernel in plain.kernels]
+    assert_same(result, ramp(3, 8).cumsum(axis=1)[:, ::2] * 2)
+
+
+@pytest.mark.skipif(not shutil.which("dot"), reason="rendering needs Graphviz")
+@pytest.mark.parametrize(("name", "shown"), NAMES.items(), ids=range(len(NAMES)))
+@pytest.mark.parametrize("draw", [lx.graph, lambda x: lx.explain(x).graph()], ids=["expression", "plan"])
+def test_a_name_stays_text_in_a_picture(draw, name, shown):
+    def elements(name):
+        svg = ElementTree.fromstring(draw(scan_named(name)).pipe(format="svg"))
+        return [(element.tag, element.get("class"), element.text or "") for element in svg.iter()]
+
+    expected = [(*kind, text.replace("plain", shown)) for *kind, text in elements("plain")]
+    assert elements(name) == expected and any(shown in text for *_, text in expected)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Collection, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lazyexpr.expression import operations
 from lazyexpr.expression.program import Entry
@@ -40,35 +40,38 @@ def draw_plan(steps: Steps, labels: Sequence[Sequence[str]]) -> Digraph:
             _node(picture, f"memory{position}", entry)
     computed_at: dict[int, str] = {}
     for number, (step, label) in enumerate(zip(steps.steps, labels, strict=True)):
-        account = step.account
-        style = {"style": "rounded", "color": "#808080"}
-        with picture.subgraph(name=f"cluster_{number}", graph_attr=style) as cluster:
-            # A node, since edges go round those but straight through a cluster's own label.
-            cluster.node(f"caption{number}", _text(label, r"\l") + r"\l", shape="plaintext", style="")
-            scalars = {
-                x for p in account.computes for x in entries[p].inputs if entries[x].op is operations.SCALAR
-            }
-            inside = {
-                position: f"step{number}_{position}" for position in sorted({*account.computes, *scalars})
-            }
-            for position, name in inside.items():
-                _node(cluster, name, entries[position])
-            if not inside:
-                cluster.node(f"step{number}", "combine tiles", fillcolor=_COLOURS["reduce"])
+        inside = _cluster(picture, number, label, entries, step.account.computes)
         for position, name in inside.items():
             for operand in entries[position].inputs:
                 picture.edge(inside.get(operand, f"memory{operand}"), name)
         computed_at |= inside
-        for position in account.stores:
+        for position in step.account.stores:
             is_result = position in steps.outputs
             lines = ["result" if is_result else "temporary", str(entries[position].layout)]
             picture.node(f"memory{position}", _text(lines), **_style("container", is_result))
             source = computed_at[position]
-            if not inside:
+            if not inside:  # it finishes a fold that an earlier kernel split
                 picture.edge(source, f"step{number}")
                 source = f"step{number}"
             picture.edge(source, f"memory{position}", _text(textwrap.wrap(steps.cuts.get(position, ""), 32)))
     return picture
+
+
+def _cluster(
+    picture: Digraph, number: int, label: Sequence[str], entries: Sequence[Entry], computes: Sequence[int]
+) -> dict[int, str]:
+    """Draw one step's entries with their scalars, and return the name of each."""
+    scalars = {x for p in computes for x in entries[p].inputs if entries[x].op is operations.SCALAR}
+    names = {position: f"step{number}_{position}" for position in sorted({*computes, *scalars})}
+    style = {"style": "rounded", "color": "#808080"}
+    with picture.subgraph(name=f"cluster_{number}", graph_attr=style) as cluster:
+        # A node, since edges go round those but straight through a cluster's own label.
+        cluster.node(f"caption{number}", _text(label, r"\l") + r"\l", shape="plaintext", style="")
+        for position, name in names.items():
+            _node(cluster, name, entries[position])
+        if not names:
+            cluster.node(f"step{number}", "combine tiles", fillcolor=_COLOURS["reduce"])
+    return names
 
 
 def _blank(name: str) -> Digraph:
@@ -78,7 +81,7 @@ def _blank(name: str) -> Digraph:
     return Digraph(name, graph_attr=_FONT | {"ranksep": "0.3"}, node_attr=node_style, edge_attr=_FONT)
 
 
-def _node(picture: Any, name: str, entry: Entry, is_result: bool = False) -> None:
+def _node(picture: Digraph, name: str, entry: Entry, is_result: bool = False) -> None:
     kind = operations.kind(entry.op)
     if entry.op is operations.SCALAR:
         picture.node(name, _text([f"scalar {entry.layout.dtype}"]), style="", shape="plaintext", height="0.2")
@@ -94,7 +97,7 @@ def _style(kind: str, is_result: bool) -> dict[str, str]:
 
 
 def _text(lines: Iterable[str], separator: str = r"\n") -> str:
-    """A label in which nothing is markup."""
+    """A label in which nothing is markup: no escape sequence, HTML table or entity."""
     from graphviz import escape, nohtml
 
-    return nohtml(separator.join(map(escape, lines)))  # type: ignore[no-any-return]
+    return nohtml(separator.join(escape(line.replace("&", "&amp;")) for line in lines))  # type: ignore[no-any-return]

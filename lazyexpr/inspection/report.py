@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from lazyexpr.api.core.devices import device_name
 from lazyexpr.api.tensor import Tensor, nodes_of
 from lazyexpr.codegen import cpu
-from lazyexpr.engine.evaluation import Job, lock, pending
+from lazyexpr.engine.evaluation import MOST_RESULTS_PER_PLAN, Job, lock, pending
 from lazyexpr.expression import operations
 from lazyexpr.expression.layout import common_device
 from lazyexpr.expression.program import Capture, Entry
@@ -36,10 +36,10 @@ class _Backend(NamedTuple):
 class Step:
     """A kernel or a library call."""
 
-    def __init__(self, title: str, account: Account, steps: Steps) -> None:
+    def __init__(self, title: str, account: Account, steps: Steps, schedule: str) -> None:
         self.title = title
         self.fused = [operations.name(steps.entries[position].op) for position in account.computes]
-        self.schedule = account.schedule
+        self.schedule = schedule
         self.bytes_read = account.bytes_read
         self.bytes_written = account.bytes_written
         self.cuts = [
@@ -52,7 +52,7 @@ class Step:
         lines = [
             f"{self.title}: {', '.join(self.fused) or 'combines the partial results'}",
             f"schedule: {self.schedule}",
-            f"moves: {_size(self.bytes_read)} in, {_size(self.bytes_written)} out",
+            f"moves: {_traffic(self)}",
             *(f"cut: {cut}" for cut in self.cuts),
         ]
         return "\n  ".join(lines)
@@ -62,21 +62,23 @@ class Kernel(Step):
     """A generated kernel, at each level that it passes through."""
 
     def __init__(self, title: str, launch: Launch, steps: Steps, backend: _Backend) -> None:
-        super().__init__(title, launch.account, steps)
+        super().__init__(title, launch.account, steps, launch.account.schedule)
         self._launch = launch
         self._backend = backend
 
     @property
     def ir(self) -> str:
+        """Its loops and statements, in lazyexpr's own notation."""
         return format_kernel(self._launch.kernel)
 
     @property
     def llvm_ir(self) -> str:
+        """What LLVM is given, before any of its passes."""
         return self._backend.llvm_ir(self._launch)
 
     @property
     def assembly(self) -> str:
-        """PTX, for a GPU."""
+        """What LLVM makes of it: machine code as text, or PTX for a GPU."""
         return jit.assembly(self.llvm_ir, self._backend.machine)
 
 
@@ -92,10 +94,8 @@ class Plan:
                 self.kernels.append(Kernel(f"kernel {len(self.kernels) + 1}", step, steps, backend))
                 self.steps.append(self.kernels[-1])
             else:
-                self.steps.append(
-                    Step(f"library call {len(self.steps) - len(self.kernels) + 1}", step.account, steps)
-                )
-                self.steps[-1].schedule = backend.library
+                title = f"library call {len(self.steps) - len(self.kernels) + 1}"
+                self.steps.append(Step(title, step.account, steps, backend.library))
         self.temporary_bytes = sum(steps.temporaries)
 
     def __str__(self) -> str:
@@ -108,14 +108,7 @@ class Plan:
 
     def graph(self) -> Digraph:
         """The expression, with a cluster for each step."""
-        labels = [
-            [
-                step.title,
-                *step.schedule.split("; "),
-                f"{_size(step.bytes_read)} in, {_size(step.bytes_written)} out",
-            ]
-            for step in self.steps
-        ]
+        labels = [[step.title, *step.schedule.split("; "), _traffic(step)] for step in self.steps]
         return pictures.draw_plan(self._steps, labels)
 
 
@@ -126,7 +119,13 @@ def explain(*tensors: Tensor, device: str | None = None, arch: str | None = None
     architecture: by default that of the tensors' own GPU, or else "sm_90".
     """
     with lock:
-        job = Job((), [node for node in pending(nodes_of(tensors)) if node.layout.size])
+        results = pending(nodes_of(tensors))
+        if len(results) > MOST_RESULTS_PER_PLAN:
+            raise ValueError(
+                f"one plan computes at most {MOST_RESULTS_PER_PLAN} tensors, not {len(results)}: "
+                "evaluate() takes them that many at a time, so explain them likewise"
+            )
+        job = Job((), [node for node in results if node.layout.size])
         addresses = [leaf.address if leaf.op is operations.LOAD else 0 for leaf in job.capture.leaves]
     home = common_device(layout for _, layout in job.outputs) if job.outputs else "cpu"
     if device_name(device or home) != "cpu":
@@ -157,7 +156,7 @@ def graph(*tensors: Tensor) -> Digraph:
     nodes = nodes_of(tensors)
     with lock:
         capture = Capture(nodes)
-    entries: Sequence[Entry] = [Entry(*entry) for entry in capture.entries]
+    entries = [Entry(*entry) for entry in capture.entries]
     return pictures.draw_expression(entries, {capture.positions[node] for node in nodes})
 
 
@@ -165,9 +164,13 @@ def _describe(entry: Entry) -> str:
     return f"{operations.name(entry.op)} ({entry.layout})"
 
 
+def _traffic(step: Step) -> str:
+    return f"{_size(step.bytes_read)} in, {_size(step.bytes_written)} out"
+
+
 def _size(nbytes: float) -> str:
     for unit in ("bytes", "KiB", "MiB", "GiB"):
-        if nbytes < 1000:
+        if nbytes < 999.5:  # or three digits would round it to 1e+03
             return f"{nbytes:.3g} {unit}"
         nbytes /= 1024
     return f"{nbytes:.3g} TiB"

@@ -1,0 +1,42 @@
+"""Runs the examples of docs/fusion.md, and writes the plan that the page quotes and its pictures.
+
+python -m scripts.draw_pictures
+"""
+
+import contextlib
+import hashlib
+import io
+import re
+from pathlib import Path
+from unittest import mock
+
+from graphviz import Digraph
+
+from lazyexpr.plan.cpu_schedule import Cpu
+
+PAGE = Path(__file__).parents[1] / "docs" / "fusion.md"
+_AVX2_WITH_TWO_THREADS = Cpu(vector_bytes=32, threads=2)
+
+
+def rerun() -> tuple[str, dict[Path, Digraph]]:
+    """The page as it should be, and its pictures. The machine is the one that the page names."""
+    text, names = PAGE.read_text(), {}
+    with (
+        mock.patch("lazyexpr.runtime.cpu.hardware", return_value=_AVX2_WITH_TWO_THREADS),
+        contextlib.redirect_stdout(io.StringIO()) as printed,
+    ):
+        exec("".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), names)
+    page = re.sub(r"(?<=```text\n).*?(?=```)", lambda _: printed.getvalue(), text, count=1, flags=re.DOTALL)
+    return page, {PAGE.with_name(f"{name}.svg"): picture for name, picture in names["pictures"].items()}
+
+
+def stamp(picture: Digraph) -> str:
+    """What an SVG was drawn from. The drawing itself differs between versions of Graphviz."""
+    return f"<!-- DOT source {hashlib.sha256(picture.source.encode()).hexdigest()} -->\n"
+
+
+if __name__ == "__main__":
+    page, pictures = rerun()
+    PAGE.write_text(page)
+    for path, picture in pictures.items():
+        path.write_text(picture.pipe(format="svg", encoding="utf-8") + stamp(picture))
