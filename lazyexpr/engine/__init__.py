@@ -1,1 +1,15 @@
-"""When work runs, and what keeps laziness invisible: evaluation, writes and the limits on growth."""
+"""When work runs, and what keeps laziness invisible.
+
+evaluation   gives pending nodes memory, one plan at a time
+repeats      recognises an elementwise statement that has run before
+retention    decides which intermediate results are stored on the way
+growth       evaluates a graph that has grown too large
+writes       assignment, in place or through temporaries
+readers      keeps pending expressions from seeing a write
+overlap      whether loads share memory
+scatters     assignment at computed positions
+transfers    copies between devices
+eager        runs every operation at once in NumPy, for debugging
+recording    the hook through which `fuse` watches
+numbers      the Python numbers that `fuse` keeps as arguments
+"""

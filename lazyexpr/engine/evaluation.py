@@ -14,7 +14,7 @@ from lazyexpr.runtime.executable import Executable, executable
 
 lock = locks.engine
 
-_MOST_RESULTS_PER_PLAN = 64  # planning takes more than linear time
+MOST_RESULTS_PER_PLAN = 64  # planning takes more than linear time
 
 Write = tuple[Node, Node]  # a load of the destination, and a value of its shape and dtype
 
@@ -27,8 +27,10 @@ def pending(nodes: Iterable[Node]) -> list[Node]:
 
 def evaluate(nodes: Sequence[Node]) -> None:
     with lock:
-        for first in range(0, len(nodes), _MOST_RESULTS_PER_PLAN):
-            results = pending(nodes[first : first + _MOST_RESULTS_PER_PLAN])
+        if len(nodes) > MOST_RESULTS_PER_PLAN:
+            nodes = pending(nodes)
+        for first in range(0, len(nodes), MOST_RESULTS_PER_PLAN):
+            results = pending(nodes[first : first + MOST_RESULTS_PER_PLAN])
             for node in results:
                 if not node.layout.size:
                     _settle(node, memory.allocate(0, node.layout.device))

@@ -35,7 +35,7 @@ class Formulas:
         traced = [x for x in operands if type(x) in _CLASSES]
         try:
             value = function(*(x.value if type(x) in _CLASSES else x for x in operands))
-        except ArithmeticError:
+        except (ArithmeticError, ValueError):  # the function may catch it, and so depend on the values
             for number in traced:
                 number.pin()
             raise
@@ -109,14 +109,19 @@ class TracedBytes(bytes):
         return self is other
 
 
+def _is_tensor(value: Any) -> bool:
+    """By its methods, since the class belongs to a higher layer."""
+    return hasattr(type(value), "to_device") and not isinstance(value, np.ndarray | np.generic)
+
+
 def _arithmetic(function: Callable[..., Any], reflected: bool) -> Callable[..., Any]:
     def method(self: TracedNumber, *others: Any) -> Any:
         operands = (*others, self) if reflected else (self, *others)
         are_numbers = all(type(x) in WEAK or (is_traced(x) and x.formulas is self.formulas) for x in others)
         if are_numbers and self.formulas.is_open:
             return self.formulas.derive(function, operands)
-        if hasattr(type(others[0]), "to_device") and not isinstance(others[0], np.ndarray | np.generic):
-            return NotImplemented  # a tensor, which takes the number as it is
+        if any(map(_is_tensor, others)):
+            return NotImplemented  # it takes the number as it is
         return function(*map(plain, operands))
 
     return method
@@ -126,11 +131,12 @@ def _pinning(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *operands: function(*map(plain, operands))
 
 
-for _name in "add sub mul truediv floordiv mod pow and or xor lshift rshift neg pos abs invert".split():  # noqa: SIM905
+for _name in ("neg", "pos", "abs", "invert"):
+    setattr(TracedNumber, f"__{_name}__", _arithmetic(getattr(operator, _name), reflected=False))
+for _name in "add sub mul truediv floordiv mod pow and or xor lshift rshift".split():  # noqa: SIM905
     _function = pow if _name == "pow" else getattr(operator, f"__{_name}__")
     setattr(TracedNumber, f"__{_name}__", _arithmetic(_function, reflected=False))
-    if _name not in ("neg", "pos", "abs", "invert"):
-        setattr(TracedNumber, f"__r{_name}__", _arithmetic(_function, reflected=True))
+    setattr(TracedNumber, f"__r{_name}__", _arithmetic(_function, reflected=True))
 for _function in (
     *(bool, int, float, complex, str, repr, format, hash, round, divmod, math.floor, math.ceil, math.trunc),
     *(operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne),

@@ -38,13 +38,18 @@ def _still_wanted(capture: Capture, results: list[Node], spent: Collection[Node]
 
     Another kernel might group their operations differently, so they are stored the first time.
     """
+    # Only these can keep one alive. Another node may have thousands of users, too many to go through.
+    downstream: dict[Node, None] = {}
+    for node in capture.positions:
+        if (node.inputs and regroups(node.op)) or not downstream.keys().isdisjoint(node.inputs):
+            downstream[node] = None
     served = {*results, *spent}
     wanted: dict[Node, None] = {}
-    for node in reversed(capture.positions):
-        if node.inputs and node not in served:
-            users = node.live_users()
-            if node.has_handle or any(
-                user not in capture.positions or (user in wanted and not regroups(user.op)) for user in users
-            ):
-                wanted[node] = None
+
+    def will_need_it(user: Node) -> bool:
+        return user not in capture.positions or (user in wanted and not regroups(user.op))
+
+    for node in reversed(downstream):
+        if node not in served and (node.has_handle or any(map(will_need_it, node.live_users()))):
+            wanted[node] = None
     return [node for node in wanted if regroups(node.op)]

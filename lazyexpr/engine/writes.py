@@ -5,8 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from lazyexpr.counters import count_copy
 from lazyexpr.engine import eager, recording
 from lazyexpr.engine.evaluation import Job, Write, evaluate, lock, pending
-from lazyexpr.engine.overlap import any_overlap
-from lazyexpr.engine.overlap import overlaps as overlaps
+from lazyexpr.engine.overlap import any_overlap, overlaps
 from lazyexpr.engine.readers import COPY, copy_of, secure
 from lazyexpr.engine.repeats import Outline
 from lazyexpr.engine.retention import element_cost
@@ -27,7 +26,7 @@ def write(writes: Sequence[Write], spent: Collection[Node] = (), is_named: bool 
     """Perform the writes as if every value had been computed first.
 
     The values in `spent` may go on as readers of their destinations, instead of being protected.
-    `is_named` is false if no tensor of theirs outlives the statement.
+    `is_named` is false if there is one value, and no tensor of it outlives the statement.
     """
     with lock:
         for listener in write_listeners:
@@ -40,10 +39,17 @@ def write(writes: Sequence[Write], spent: Collection[Node] = (), is_named: bool 
             if destination.storage.extent.watched:
                 readers, outdated = secure(writes, spent)
                 break
-        if readers or (outdated and (is_named or any(value.users for value in outdated))):
-            _perform_whole(writes, spent, readers, outdated)
-        else:
+        dependents = readers
+        if outdated and (is_named or outdated[0].users):
+            dependents = readers + outdated
+        if not dependents or recording.state.recorder:  # a traced function's tensors end with it
             _perform(writes, spent, readers, outdated)
+        elif _is_brief(writes, readers):
+            with interrupts.Deferred():  # stopping halfway would take the dependents' values with it
+                _perform(writes, spent, readers, outdated)
+        else:
+            evaluate(dependents)
+            _perform(writes, spent, [], outdated)
 
 
 def protect(destination: Node) -> None:
@@ -54,23 +60,12 @@ def protect(destination: Node) -> None:
         evaluate(secure([(destination, destination)], ())[0])
 
 
-def _perform_whole(
-    writes: Sequence[Write], spent: Collection[Node], readers: list[Node], outdated: list[Node]
-) -> None:
-    """`_perform`, for a write that would take other tensors' values with it if it stopped halfway."""
+def _is_brief(writes: Sequence[Write], readers: list[Node]) -> bool:
+    """Whether Ctrl-C can wait for the writes and their readers."""
+    if writes[0][0].layout.device != "cpu":
+        return True  # a launch returns at once
     graph = reachable([*readers, *(value for _, value in writes)])
-    work = sum(node.layout.size * (element_cost(node) or 1) for node in graph)
-    # A GPU finishes what it has been given, and a traced function's tensors end with the function.
-    if (
-        work > _MOST_UNINTERRUPTIBLE_WORK
-        and writes[0][0].layout.device == "cpu"
-        and not recording.state.recorder
-    ):
-        evaluate(readers + outdated)
-        _perform(writes, spent, [], [])
-    else:
-        with interrupts.Deferred():
-            _perform(writes, spent, readers, outdated)
+    return sum(node.layout.size * (element_cost(node) or 1) for node in graph) <= _MOST_UNINTERRUPTIBLE_WORK
 
 
 def _perform(
