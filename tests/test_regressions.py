@@ -6,10 +6,12 @@ import sys
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 
 import lazyexpr as lx
 import lazyexpr.numpy as lazy_numpy
 from tests.checks import assert_like_numpy, ramp
+from tests.support import host
 
 
 def test_a_small_result_is_not_stored_from_inside_another_s_fold(xp):
@@ -125,3 +127,23 @@ def test_reading_a_total_does_not_confine_a_large_kernel_to_one_thread():
     shares = lx.cumsum(x, axis=0) / x.sum()
     assert "; 1 task" not in lx.explain(shares).kernels[-1].schedule
     np.testing.assert_array_equal(shares, values.cumsum(axis=0) / values.sum())
+
+
+@pytest.mark.parametrize("value", [True, [1, 1], np.ones(2), lx.ones(2)], ids=lambda x: type(x).__name__)
+def test_assign_takes_whatever_an_assignment_takes(xp, value):
+    x = xp.zeros(2, "int64")
+    lx.assign((x, value))
+    assert x.tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("dtype", ["float16", bfloat16])
+@pytest.mark.parametrize("product", ["outer", "vecdot", "matmul", "dot"])
+def test_products_of_16_bit_floats_have_numpy_s_dtype_and_rounding(xp, product, dtype):
+    a, b = np.array([300, 300], dtype), np.array([300, -300], dtype)
+    got, want = host(getattr(lx, product)(xp.asarray(a), xp.asarray(b))), getattr(np, product)(a, b)
+    assert got.dtype == want.dtype and got.tolist() == want.tolist()
+
+
+def test_dot_gives_c_order_whatever_the_order_of_its_stack(xp):
+    stack = ramp(4, 2, 3, 5).transpose(1, 0, 2, 3)
+    assert lx.dot(xp.asarray(stack), xp.ones((5, 3))).strides == np.dot(stack, np.ones((5, 3))).strides

@@ -12,9 +12,10 @@ import numpy as np
 
 from lazyexpr.api.core.handle import result, wrap
 from lazyexpr.api.core.maps import mapped
+from lazyexpr.api.core.operands import tensor_of
 from lazyexpr.api.functions import monoids, shapes
 from lazyexpr.api.functions.combining import linear_recurrence
-from lazyexpr.api.functions.creation import constant, tensor_of
+from lazyexpr.api.functions.creation import constant
 from lazyexpr.api.functions.elementwise import FUNCTIONS, where
 from lazyexpr.api.functions.gathers import positions_along
 from lazyexpr.api.functions.joining import pad

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from lazyexpr.api.core.handle import CAST, result
-from lazyexpr.api.core.operands import converted, node_of
+from lazyexpr.api.core.operands import converted, node_of, tensor_of
 from lazyexpr.api.core.trees import is_branch, leaves, map_leaves
-from lazyexpr.api.functions.creation import constant, tensor_of
+from lazyexpr.api.functions.creation import constant
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.autodiff.adjoints import backpropagate
 from lazyexpr.autodiff.steps import Argument, Step, no_derivative

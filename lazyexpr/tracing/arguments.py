@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lazyexpr.api.core.handle import VALUE, export, owner, wrap
+from lazyexpr.api.core.operands import tensor_of
 from lazyexpr.api.core.trees import is_branch, leaves, map_leaves, subtrees
-from lazyexpr.api.functions.creation import asarray, tensor_of
+from lazyexpr.api.functions.creation import asarray
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.dtypes import is_supported
 from lazyexpr.engine import recording, writes

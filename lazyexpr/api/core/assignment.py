@@ -35,9 +35,7 @@ def store(destination: Handle, value: Any, is_named: bool = True) -> None:
     target = destination._node
     node = source = value._node if isinstance(value, Handle) else _source(value, target.layout)
     if node.layout is not target.layout:
-        if node.layout.device not in (target.layout.device, ""):
-            node = transfers.moved(node, target.layout.device)  # an assignment asks for the copy
-        node = fitted(node, target.layout)
+        node = _brought_to(node, target.layout)
     if target.op is not LOAD and _replace_pending(destination, node):
         return
     if not target.layout.size or (
@@ -61,7 +59,7 @@ def assign(*assignments: tuple[Tensor, Any]) -> None:
         require_writable(destination)
         target = destination._node
         source = value._node if isinstance(value, Handle) else _source(value, target.layout)
-        pairs.append((target, fitted(source, target.layout)))
+        pairs.append((target, _brought_to(source, target.layout)))
     common_device(target.layout for target, _ in pairs)
     evaluate([target for target, _ in pairs])
     if pairs := [pair for pair in pairs if pair[0].layout.size]:
@@ -88,10 +86,17 @@ def require_writable(destination: Handle) -> None:
 def _source(value: Any, layout: Layout) -> Node:
     if type(value) is Node:
         return value
-    if value.__class__ in WEAK or isinstance(value, np.generic):
+    if value.__class__ in WEAK or isinstance(value, bool | np.generic):
         return number_node(value, native(layout.dtype))
     # It is read before this statement ends, so it needs no copy.
     return shared_node(to_ndarray(value, None if isinstance(value, np.ndarray) else layout.dtype))
+
+
+def _brought_to(node: Node, target: Layout) -> Node:
+    """`fitted`, from any device: an assignment asks for the copy."""
+    if node.layout.device not in (target.device, ""):
+        node = transfers.moved(node, target.device)
+    return fitted(node, target)
 
 
 def fitted(node: Node, target: Layout) -> Node:

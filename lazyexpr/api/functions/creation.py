@@ -13,8 +13,14 @@ from lazyexpr.api.core.assignment import store
 from lazyexpr.api.core.devices import checked_device, foreign_tensor, to_device
 from lazyexpr.api.core.handle import CAST, VALUE, WRITABLE, Handle, owner, peek, wrap
 from lazyexpr.api.core.maps import apply
-from lazyexpr.api.core.operands import announce_fallback, converted, node_of, shared_tensor, to_ndarray
-from lazyexpr.api.core.operands import tensor_of as tensor_of
+from lazyexpr.api.core.operands import (
+    announce_fallback,
+    converted,
+    node_of,
+    shared_tensor,
+    tensor_of,
+    to_ndarray,
+)
 from lazyexpr.dtypes import I64, DType, supported
 from lazyexpr.engine import transfers
 from lazyexpr.engine.evaluation import evaluate

@@ -39,6 +39,12 @@ def _product(
     return Node(Extern(function), operands, layout)
 
 
+def _unwidened(product: Node, left: Node, right: Node) -> Node:
+    """NumPy's `dot` and `outer` keep bfloat16, which its `matmul` does not."""
+    dtype = native(np.result_type(left.layout.dtype, right.layout.dtype))
+    return product if product.layout.dtype == dtype else converted(product, dtype)
+
+
 def matmul_node(x1: Any, x2: Any, in_c_order: bool = False) -> Node:
     left, right = node_of(x1), node_of(x2)
     first, second = left.layout.shape, right.layout.shape
@@ -66,7 +72,8 @@ def dot(x1: Any, x2: Any, /, out: Any = None) -> Tensor:
     if not left.ndim or not right.ndim:
         return deliver(apply("multiply", left, right), out, "dot", broadcasts=False)
     if right.ndim <= 2:
-        return deliver(matmul_node(left, right, in_c_order=True), out, "matmul", broadcasts=False)
+        node = _unwidened(matmul_node(left, right, in_c_order=True), left._node, right._node)
+        return deliver(node, out, "matmul", broadcasts=False)
     right = shapes.moveaxis(right, -2, 0)
     matrix = shapes.reshape(right, (right.shape[0], math.prod(right.shape[1:])))
     product = shapes.reshape(dot(left, matrix), left.shape[:-1] + right.shape[1:])
@@ -76,9 +83,8 @@ def dot(x1: Any, x2: Any, /, out: Any = None) -> Tensor:
 def outer(x1: Any, x2: Any, /, out: Any = None) -> Tensor:
     """The product of each element of `x1` with each of `x2`, both flattened."""
     left, right = (shapes.reshape(x, -1)._node for x in (x1, x2))
-    return deliver(
-        _product(np.outer, left, right, left.layout.shape + right.layout.shape), out, "outer", False
-    )
+    node = _product(np.outer, left, right, left.layout.shape + right.layout.shape)
+    return deliver(_unwidened(node, left, right), out, "outer", broadcasts=False)
 
 
 def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Tensor:
@@ -108,5 +114,5 @@ def tensordot(x1: Any, x2: Any, /, axes: Any = 2) -> Tensor:
     left = shapes.moveaxis(left, left_axes, range(-count, 0))
     right = shapes.moveaxis(right, right_axes, range(count))
     rows, columns = left.shape[: left.ndim - count], right.shape[count:]
-    product = matmul(left.reshape(math.prod(rows), length), right.reshape(length, math.prod(columns)))
+    product = dot(left.reshape(math.prod(rows), length), right.reshape(length, math.prod(columns)))
     return product.reshape(rows + columns)
