@@ -208,11 +208,11 @@ GATHERS = Family(
 PRODUCTS = Family(
     _is_short,
     [
-        "$new = xp.{matmul($x, $factor)|dot($x, $factor).copy()}",
+        "$new = xp.{matmul|dot}($x, $factor)",
         "$new = xp.matmul($x, xp.swapaxes($x, -1, -2))",
         "$new = xp.tensordot($x, $factor, 1)",
-        "$new = xp.vecdot($double, $like)",
-        "$new = xp.outer(xp.ravel($double)[:300], xp.ravel($t)[:$few])",
+        "$new = xp.vecdot($x, $like)",
+        "$new = xp.outer(xp.ravel($x)[:300], xp.ravel($t)[:$few])",
     ],
 )
 
@@ -270,6 +270,19 @@ SCATTERS = Family(
         "np.copyto($x, $like, 'same_kind', $mask)",
         "$x.sort($axis)",
     ),
+    has_effects=True,
+)
+
+# Single elements and short slices, on which NumPy computes directly.
+WALKS = Family(
+    _is_writable,
+    [
+        "$new = $x[$element] $sign {$x[$element2]|$y|2}",
+        "$x[$element] {=|+=} {$x[$element2]|$x[$element2] * 2|1}",
+        "for i in range(1, min(len($x), 4)): $x[i] {=|+=} $x[i - 1]{| + $x[i]| * $x[0]}",
+        "$new = $x[$key]; $new += $x[$element]",
+        "$new = $x[$key].{max()|argmin()|copy()|T}",
+    ],
     has_effects=True,
 )
 

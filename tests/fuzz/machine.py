@@ -16,7 +16,9 @@ from tests.fuzz.exactness import Unspecified, approximately, require
 from tests.fuzz.writer import Blanks, Dice, Setting
 
 _STEPS = 20
+_WEIGHTED_SUM = "xp.sum(xp.ravel({0}) * (xp.arange(1, {0}.size + 1, device=device) % 5))"
 _FUSIBLE = [family for name, family in grammar.FAMILIES.items() if name not in ("observations", "parts")]
+_FUSIBLE += [grammar.WRITES, grammar.UPDATES, grammar.ARITHMETIC] * 2
 _DIFFERENTIABLE = [family for family in _FUSIBLE if family not in (grammar.BITS, grammar.OPERATORS)]
 _DIFFERENTIABLE += [grammar.CURVES] * 4
 
@@ -142,10 +144,13 @@ class Programs(RuleBasedStateMachine):
                 lines.append(line)
         return lines
 
-    @rule(choices=_choices(256))
+    @rule(choices=_choices(384))
     def fuse(self, choices):
         """A function of some variables and a number. Any other variable that it uses is a global."""
         with self.step(choices):
+            if self.dice.chance(0.5):  # two arguments of one layout can change places, and alias
+                latest = list(self.variables)[-1]
+                self.add(lambda: f"{self.name()} = {latest}.copy('K')", has_effects=False)
             outer = self.variables
             lines = self.body(_FUSIBLE, "k = 2", lambda x: True, numbers=["k", "(k + 1)", "3"])
             made = [name for name in self.variables if name not in outer]
@@ -160,7 +165,7 @@ class Programs(RuleBasedStateMachine):
             self.call(*self.functions[-1])
 
     @precondition(lambda self: self.functions)
-    @rule(choices=_choices(32))
+    @rule(choices=_choices(64))
     def call_again(self, choices):
         with self.step(choices):
             self.call(*self.dice.pick(self.functions))
@@ -187,6 +192,8 @@ class Programs(RuleBasedStateMachine):
         for turn in range(self.dice.pick([2, 3, 1])):
             if turn and arguments:
                 self.renew(arguments, self.dice.below(len(arguments)))
+            if arguments and self.dice.chance(0.4):  # a pending reader, which a replay must protect
+                self.add(lambda: f"{self.name()} = {self.dice.pick(arguments)} + 1", has_effects=False)
             before, length = lx.stats(), len(self.comparison.statements)
             self.add(write, has_effects=True, may_fail=False)
             if len(self.comparison.statements) > length:
@@ -195,11 +202,14 @@ class Programs(RuleBasedStateMachine):
                 self.tally.counts["replays"] += after.traces == before.traces and not was_called
 
     def renew(self, arguments, place):
-        """Give an argument other values, in the same memory or in new memory."""
+        """Give an argument other values: in the same memory, in new memory or in another argument's."""
         name = arguments[place]
         x = self.variables[name]
         values = f"tensor({self.dice.below(100)}, {x.shape}, {x.dtype.name!r})"
-        if x.ndim and x.flags.writeable and not self.dice.chance(0.3):
+        twins = [other for other in arguments if other != name and _are_alike(self.variables[other], x)]
+        if twins and self.dice.chance(0.6):
+            arguments[place] = self.dice.pick(twins)
+        elif x.ndim and x.flags.writeable and not self.dice.chance(0.3):
             self.add(lambda: f"{name}[...] = {values}", has_effects=True)
         else:
             arguments[place] = self.name()
@@ -216,8 +226,7 @@ class Programs(RuleBasedStateMachine):
                 lines = self.body(_DIFFERENTIABLE, f"{parameter} = {points[0]}", _is_smooth, hidden=outer)
             inner = [name for name in self.variables if name not in outer]
             self.comparison.rewind()
-            weights = "xp.arange(1, {0}.size + 1, device=device) % 5"
-            terms = [f"xp.sum(xp.ravel({name}) * ({weights.format(name)}))" for name in inner[-2:]]
+            terms = [_WEIGHTED_SUM.format(name) for name in dict.fromkeys([parameter, *inner[-2:]])]
             function, gradient = self.name("f"), self.name("f")
             body = textwrap.indent("\n".join([*lines, f"return {' + '.join(terms)}"]), "    ")
             self.comparison.run(f"def {function}({parameter}):\n{body}")
@@ -245,6 +254,10 @@ class Programs(RuleBasedStateMachine):
         names = ", ".join(reversed(self.variables))
         self.comparison.run(f"look(*xp.evaluate({names}))" if self.ends_together else f"look({names})")
         self.comparison.compare_memory()
+
+
+def _are_alike(x, y):
+    return (x.shape, x.dtype) == (y.shape, y.dtype)
 
 
 def _is_smooth(x):

@@ -195,6 +195,11 @@ class Oracle(Differences):
         return np.mean(x, axis, **options)
 
     @staticmethod
+    def clip(x, low, high):
+        """NumPy has no loop for bfloat16, and widens it."""
+        return np.clip(x, low, high).astype(np.result_type(x, low, high).name, copy=False)
+
+    @staticmethod
     def add_at(x, key, values):
         np.add.at(x, key, np.asarray(values, x.dtype))
 

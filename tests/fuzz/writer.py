@@ -350,6 +350,9 @@ class Blanks:
             items.insert(dice.below(len(items) + 1), dice.pick(["None", "..."]))
         return ", ".join(items)
 
+    def element(self):
+        return ", ".join(str(self._dice.pick([0, -1, n // 2])) for n in self._x.shape)
+
     def _indices(self, extent, count):
         if self._may_make_arrays and self._dice.chance(0.6):
             return f"(tensor({self.seed()}, {count}, 'int64', 'wild') % {extent})"
