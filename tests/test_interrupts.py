@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import lazyexpr as lx
-from lazyexpr.runtime import memory
+from lazyexpr.runtime import memory, pool
 from lazyexpr.runtime.executable import executable
 from tests.checks import assert_same, ramp, thread_count
 from tests.isolation import isolated
@@ -267,3 +267,12 @@ def test_a_temporary_that_no_machine_could_hold_raises_memory_error():
         out[...] = (v[:, None] * v) @ v
     assert not out.any() and bool((reader == 1).all())
     assert_usable()
+
+
+def test_freeing_a_small_pooled_buffer_runs_no_python_in_which_ctrl_c_would_be_dropped():
+    lx.release_memory()
+    held, events = [memory.allocate(100_000)], []
+    sys.setprofile(lambda frame, event, _: events.append(event))
+    del held
+    sys.setprofile(None)
+    assert "call" not in events and pool.idle_bytes() == 100_000

@@ -23,7 +23,7 @@ def secure(writes: Sequence[Write], spent: Collection[Node]) -> tuple[list[Node]
 
     Also returns the spent values that read the destinations.
     """
-    loads = _threatened([destination for destination, _ in writes])
+    loads = _threatened(writes)
     readers: list[Node] = []
     outdated: list[Node] = []
     seen: set[Node] = set()
@@ -50,29 +50,25 @@ def secure(writes: Sequence[Write], spent: Collection[Node]) -> tuple[list[Node]
     return pending(readers), outdated
 
 
-def _threatened(destinations: Iterable[Node]) -> list[Node]:
+def _threatened(writes: Sequence[Write]) -> list[Node]:
     """The loads in use that the destinations may overlap.
 
     Past a few hundred of either, every load in the same extent counts. Otherwise a loop that writes row
     after row would look through the readers of all the other rows each time.
     """
-    threatened = []
-    for extent, group in _by_extent(destinations).items():
-        loads = loads_in_use(extent)
-        is_crowded = len(loads) > _MOST_COMPARED or len(group) > _MOST_COMPARED
+    threatened: dict[Node, None] = {}
+    in_use: dict[memory.Extent, list[Node]] = {}
+    for destination, _ in writes:
+        if (extent := destination.storage.extent) not in in_use:
+            in_use[extent] = loads_in_use(extent)
+        loads = in_use[extent]
+        if len(loads) > _MOST_COMPARED or len(writes) > _MOST_COMPARED:
+            threatened |= dict.fromkeys(loads)
+            loads.clear()
         for node in loads:
-            for destination in group:
-                if is_crowded or overlaps(node, destination):
-                    threatened.append(node)
-                    break
-    return threatened
-
-
-def _by_extent(loads: Iterable[Node]) -> dict[memory.Extent, list[Node]]:
-    groups: dict[memory.Extent, list[Node]] = {}
-    for node in loads:
-        groups.setdefault(node.storage.extent, []).append(node)
-    return groups
+            if overlaps(node, destination):
+                threatened[node] = None
+    return list(threatened)
 
 
 def _span(loads: Iterable[Node]) -> tuple[int, int]:
@@ -87,7 +83,10 @@ def _nbytes(nodes: Iterable[Node]) -> int:
 
 def _snapshot(loads: Sequence[Node], reason: str) -> None:
     """Move the loads' users to a copy: of the whole range once, or of each load if that is less."""
-    for group in _by_extent(loads).values():
+    groups: dict[memory.Extent, list[Node]] = {}
+    for node in loads:
+        groups.setdefault(node.storage.extent, []).append(node)
+    for group in groups.values():
         start, span = _span(group)
         count_copy(reason)
         if span <= _nbytes(group):

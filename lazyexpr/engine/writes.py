@@ -33,23 +33,11 @@ def write(writes: Sequence[Write], spent: Collection[Node] = (), is_named: bool 
             listener(writes)
         if len(writes) > 1:
             spent = () if any_overlap(destination for destination, _ in writes) else set(spent)
-        readers: list[Node] = []
-        outdated: list[Node] = []
         for destination, _ in writes:
             if destination.storage.extent.watched:
-                readers, outdated = secure(writes, spent)
-                break
-        dependents = readers
-        if outdated and (is_named or outdated[0].users):
-            dependents = readers + outdated
-        if not dependents or recording.state.recorder:  # a traced function's tensors end with it
-            _perform(writes, spent, readers, outdated)
-        elif _is_brief(writes, readers):
-            with interrupts.Deferred():  # stopping halfway would take the dependents' values with it
-                _perform(writes, spent, readers, outdated)
-        else:
-            evaluate(dependents)
-            _perform(writes, spent, [], outdated)
+                _perform_among_readers(writes, spent, is_named)
+                return
+        _perform(writes, spent, [], ())
 
 
 def protect(destination: Node) -> None:
@@ -60,16 +48,30 @@ def protect(destination: Node) -> None:
         evaluate(secure([(destination, destination)], ())[0])
 
 
+def _perform_among_readers(writes: Sequence[Write], spent: Collection[Node], is_named: bool) -> None:
+    """A write that stopped halfway would take with it the values of whatever still reads its destination."""
+    readers, outdated = secure(writes, spent)
+    dependents = readers + outdated if outdated and (is_named or outdated[0].users) else readers
+    if not dependents or recording.state.recorder:  # a traced function's tensors end with it
+        _perform(writes, spent, readers, outdated)
+    elif _is_brief(writes, readers):
+        with interrupts.Deferred():
+            _perform(writes, spent, readers, outdated)
+    else:
+        evaluate(dependents)
+        _perform(writes, spent, [], outdated)
+
+
 def _is_brief(writes: Sequence[Write], readers: list[Node]) -> bool:
     """Whether Ctrl-C can wait for the writes and their readers."""
     if writes[0][0].layout.device != "cpu":
         return True  # a launch returns at once
-    graph = reachable([*readers, *(value for _, value in writes)])
-    return sum(node.layout.size * (element_cost(node) or 1) for node in graph) <= _MOST_UNINTERRUPTIBLE_WORK
+    graph = reachable(readers + [value for _, value in writes])
+    return sum([node.layout.size * (element_cost(node) or 1) for node in graph]) <= _MOST_UNINTERRUPTIBLE_WORK
 
 
 def _perform(
-    writes: Sequence[Write], spent: Collection[Node], readers: list[Node], outdated: list[Node]
+    writes: Sequence[Write], spent: Collection[Node], readers: list[Node], outdated: Collection[Node]
 ) -> None:
     """Compute the readers with the writes. The outdated values read their destinations afterwards."""
     if len(writes) > _MOST_WRITES_IN_ONE_PLAN:

@@ -65,11 +65,15 @@ class Deferred:
 
     def __enter__(self) -> None:
         self._frames: list[FrameType | None] = []
-        is_listening = threading.current_thread() is threading.main_thread()
-        self._handler = _signal.getsignal(_signal.SIGINT) if is_listening else None
+        self._handler = _signal.getsignal(_signal.SIGINT)
         if callable(self._handler):
-            frames = self._frames
-            _signal.signal(_signal.SIGINT, lambda _, frame: frames.append(frame))
+            try:
+                _signal.signal(_signal.SIGINT, self._hold)
+            except ValueError:  # only the main thread is interrupted
+                self._handler = None
+
+    def _hold(self, _: int, frame: FrameType | None) -> None:
+        self._frames.append(frame)
 
     def __exit__(self, *_: object) -> None:
         if callable(self._handler):

@@ -50,10 +50,11 @@ Located = tuple[Layout, Storage, int]  # with the address of the first element
 
 
 class _PooledStorage(Storage):
-    __slots__ = ()
+    __slots__ = ("__del__",)  # each has a finaliser of its own, which need not be Python code
 
-    def __del__(self, give_back: Any = pool.give_back) -> None:  # bound early, to outlast the module at exit
-        give_back(self.owner)
+    def __init__(self, buffer: pool.Buffer, nbytes: int) -> None:
+        super().__init__(buffer, buffer.address, nbytes)
+        self.__del__ = pool.returner(buffer)
 
 
 def allocate(nbytes: int, device: str = "cpu") -> Storage:
@@ -64,8 +65,7 @@ def allocate(nbytes: int, device: str = "cpu") -> Storage:
     if nbytes < pool.SMALLEST_POOLED:
         buffer = pool.fresh(nbytes)
         return Storage(buffer, buffer.address, nbytes)
-    buffer = pool.take(nbytes)
-    return _PooledStorage(buffer, buffer.address, nbytes)
+    return _PooledStorage(pool.take(nbytes), nbytes)
 
 
 def adopt(array: NDArray[Any]) -> Located:

@@ -6,8 +6,10 @@ buffer that nothing holds any more waits here for the next result of its size.
 
 import collections
 import ctypes
+import functools
 import os
 import sys
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,7 +50,17 @@ def take(nbytes: int) -> Buffer:
     return fresh(nbytes)
 
 
-def give_back(buffer: Buffer) -> None:
+def returner(buffer: Buffer) -> Callable[[], None]:
+    """What gives the buffer back when its holder dies.
+
+    Python drops a Ctrl-C that lands in a finaliser, and a loop over small buffers is often in one. So
+    those run no Python, and only their number is bounded: together they may add half to the limit.
+    """
+    is_small = buffer.nbytes <= limit // (2 * _MOST_BUFFERS)
+    return functools.partial(_idle.append if is_small else _give_back, buffer)
+
+
+def _give_back(buffer: Buffer) -> None:
     if buffer.nbytes <= limit:
         _idle.append(buffer)
         _trim(limit)
