@@ -124,9 +124,17 @@ class Scanner:
 
     def _in_order(self, before: Item, item: Item, result: Cell) -> None:
         running = Cell(shuffled(before, [0]))
-        with self._builder.count(self._builder.constant(0, I32), result.width) as lane:
+
+        def step(lane: Value | int) -> None:
             running.set(combine(self.monoid, running.get(), each(lambda value: value.lane(lane), item)))
             result.set(each(lambda vector, value: vector.with_lane(lane, value), result.get(), running.get()))
+
+        if self.scan.ordered:  # a lane that is chosen at run time goes through the stack, seven times slower
+            for number in range(result.width):
+                step(number)
+        else:
+            with self._builder.count(self._builder.constant(0, I32), result.width) as lane:
+                step(lane)
         self.running.set(running.get())
 
     def last(self) -> Item:
