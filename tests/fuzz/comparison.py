@@ -111,7 +111,7 @@ class OracleSide(Side):
 
     def _settled(self, y):
         exactness.require_no_ties(y)
-        return exactness.settled(np, y)
+        return exactness.settled(self.names["xp"], y)
 
     def run(self, statement):
         try:

@@ -55,6 +55,11 @@ PHRASES = {
     "mask": "($like $comparison 1)",
     "whole": "xp.astype($x, '{int64|int32|uint8}')",
     "double": "xp.astype($x.real, 'float64')",
+    "scanned": "xp.{cumsum|cummax}($x, $axis$scan_options)",
+    "centred": "($x - xp.{max|sum}($x, $axes, keepdims=True))",
+    "turned": "xp.{roll($x, 1, $along)|flip($x * 2, $axes)|take($x, $shuffle, $along)}",
+    "joined": "xp.concat([$x[$before 1:], $x[$before :1] * 2], axis=$along)",
+    "temporary": "{$scanned|$centred|$turned|$joined|($x * $t)}",
     "last_nonzero": "lambda a, b: xp.where(b != 0, b, a), $x, 0",
     "first_nonzero": "lambda a, b: xp.where(a != 0, a, b), $x, 0",
     "parity": "lambda a, b: a ^ b, $whole, 0",
@@ -119,6 +124,18 @@ NORMALISATIONS = Family(
         "$new = $x $sign xp.{sum|max|min}({$x|$sibling}, $axes, keepdims=True)",
         "$new = xp.{sum|max}($x $sign $sibling, $axes$keepdims)",
         "$new = xp.cumsum($x, $axis) $sign xp.sum($x, $axis2, keepdims=True)",
+    ],
+)
+
+# A result that no variable holds is never stored for its own sake, so these fuse the most.
+COMPOSITIONS = Family(
+    _has_elements,
+    [
+        "$new = $temporary[$key] + 1",
+        "$new = $temporary $sign $temporary2",
+        "$new = xp.{sum|max|cumsum}($temporary[{...|$key}], {0|-1|None})",
+        "$new = $temporary{|.T}.reshape($factors) * 2",
+        "$new = $temporary[$before 1:] $sign $temporary[$before :-1]",
     ],
 )
 

@@ -282,7 +282,7 @@ def _add_rule(name, family):
 
 for _name, _family in grammar.FAMILIES.items():
     _add_rule(_name, _family)
-for _name in ("arithmetic", "operators", "normalisations", "slices", "views"):  # rules are equally likely
+for _name in ("arithmetic", "operators", "compositions", "slices", "views"):  # rules are equally likely
     _add_rule(f"more_{_name}", grammar.FAMILIES[_name])
 
 

@@ -362,6 +362,11 @@ class Blanks:
         extent = self._x.shape[int(self.fill("$along"))]
         return self._indices(extent, self._dice.pick([3, 1, extent]))
 
+    def shuffle(self):
+        """Positions for the whole length of the axis."""
+        extent = self._x.shape[int(self.fill("$along"))]
+        return self._indices(extent, extent)
+
     def first_positions(self):
         return self._indices(len(self._x), self._dice.pick([3, len(self._x)]))
 
