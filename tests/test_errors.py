@@ -20,7 +20,7 @@ LIKE_NUMPY = [
     ("x.cumsum(axis=-3)", AxisError, "axis -3"),
     ("xp.flip(x, 2)", AxisError, "axis 2"),
     ("x.sum(axis=(0, 0))", ValueError, "repeated"),
-    ("x.sum(axis=1.5)", TypeError, "float"),
+    ("x.sum(axis=1.5)", TypeError, "an integer"),
     ("x[:0].max()", ValueError, "zero-size"),
     ("x[:0].argmin(axis=0)", ValueError, "empty"),
     ("xp.cumulative_sum(x)", ValueError, "axis"),
