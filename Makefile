@@ -3,9 +3,8 @@ PYTHON ?= python3
 FUZZ ?= --statements 100000
 PYTHONS ?= python3.11 python3.12 python3.13
 PARALLEL = -n auto --maxprocesses 8
-VERSION_TESTS = $(patsubst %,tests/test_%.py,operators casts complex bfloat16 reductions writes errors \
-	array_api numpy_protocols numpy_namespace libraries libraries_dispatch storage \
-	caches explain generated_code cuda_ptx cuda_exchange)
+VERSION_TESTS = $(patsubst %,tests/test_%.py,operators casts bfloat16 errors array_api numpy_protocols \
+	numpy_namespace libraries stored_formats explain generated_code cuda_ptx cuda_exchange)
 
 .PHONY: test demo lint fuzz sweep sample versions oldest reference wheel bench clean
 .DELETE_ON_ERROR:
