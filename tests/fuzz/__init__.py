@@ -10,6 +10,8 @@ A program is Python text, so a failure reads as its own report. `python -m tests
     comparison  both sides in step, compared after each statement
     grammar     the statements, as templates
     writer      fills the templates in, to suit the variables that exist
+    program     adds the statements that the oracle accepts
+    functions   adds functions to fuse and to differentiate
     machine     the rules, and the search
     long_run    the command line
 """

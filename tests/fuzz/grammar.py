@@ -55,7 +55,7 @@ PHRASES = {
     "mask": "($like $comparison 1)",
     "whole": "xp.astype($x, '{int64|int32|uint8}')",
     "double": "xp.astype($x.real, 'float64')",
-    "scanned": "xp.{cumsum|cummax}($x, $axis$scan_options)",
+    "scanned": "xp.{cumsum|cummax}($x, $along$scan_options)",
     "centred": "($x - xp.{max|sum}($x, $axes, keepdims=True))",
     "turned": "xp.{roll($x, 1, $along)|flip($x * 2, $axes)|take($x, $shuffle, $along)}",
     "joined": "xp.concat([$x[$before 1:], $x[$before :1] * 2], axis=$along)",
@@ -111,7 +111,7 @@ CHOICES = Family(
         "$new = xp.where($t > 0, {$x, $y|$y, $x})",
         "$new = xp.{maximum|minimum}($x, $y)",
         "$new = xp.clip($x, {1, 3|$y, 4|0, $y})",
-        "$new = {xp.round($x)|xp.real($x)|xp.imag($x).copy()}",
+        "$new = {xp.round($x).copy()|xp.real($x)|xp.imag($x).copy()}",
         "$new = $x.copy('{K|C|F}')",
     ],
 )
@@ -132,6 +132,7 @@ COMPOSITIONS = Family(
     _has_elements,
     [
         "$new = $temporary[$key] + 1",
+        "$new = {$scanned|$temporary}[$before {1:|:-1|::-1|1::2}] + 1",
         "$new = $temporary $sign $temporary2",
         "$new = xp.{sum|max|cumsum}($temporary[{...|$key}], {0|-1|None})",
         "$new = $temporary{|.T}.reshape($factors) * 2",
