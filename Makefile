@@ -6,7 +6,7 @@ PARALLEL = -n auto --maxprocesses 8
 VERSION_TESTS = $(patsubst %,tests/test_%.py,operators casts bfloat16 errors array_api numpy_protocols \
 	numpy_namespace libraries stored_formats explain generated_code cuda_ptx cuda_exchange)
 
-.PHONY: test demo lint fuzz sweep sample versions oldest reference wheel bench clean
+.PHONY: test demo lint fuzz soak sweep sample versions oldest reference wheel bench clean
 .DELETE_ON_ERROR:
 
 test: .venv/has-test
@@ -23,6 +23,9 @@ lint: .venv/has-lint .venv/has-test
 
 fuzz: .venv/has-test
 	.venv/bin/python -m tests.fuzz $(FUZZ)
+
+soak: .venv/has-test
+	LAZYEXPR_TEST_SOAK=1 .venv/bin/python -m pytest -s tests/test_scale.py tests/test_leaks.py
 
 sweep: .venv/has-test
 	.venv/bin/python -m scripts.sweep_float32 $(FUNCTIONS)
