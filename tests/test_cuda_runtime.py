@@ -1,7 +1,9 @@
 """Devices, copies, memory and errors, against the stand-in's driver."""
 
+import contextlib
 import ctypes
 import gc
+import itertools
 import os
 import subprocess
 import sys
@@ -13,7 +15,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import lazyexpr as lx
-from lazyexpr.runtime.cuda import cublas
+from lazyexpr.runtime.cuda import buffers, cublas
 from lazyexpr.runtime.cuda.driver import CudaError, call, device
 from lazyexpr.runtime.executable import executable
 from tests.support import has_real_gpu, host
@@ -120,6 +122,26 @@ def test_running_out_of_memory_can_be_survived(driver):
     with pytest.raises(MemoryError, match="cuda:0 is out of memory"):
         lx.evaluate(lx.broadcast_to(x, (1 << 24, 6, 10)) + 1)
     assert_array_equal(host(x + 1), A + 1)
+
+
+def test_a_plan_that_runs_out_of_memory_writes_nothing(driver, monkeypatch):
+    small, long = lx.zeros(5, device="cuda"), lx.zeros(20_000, device="cuda")
+    allocate, failures = buffers.allocate, 0
+
+    def exhausted(*arguments):
+        if next(allowance, None) is None:
+            raise MemoryError
+        return allocate(*arguments)
+
+    for spare in itertools.count():
+        allowance = iter(range(spare))
+        with monkeypatch.context() as patch, contextlib.suppress(MemoryError):
+            patch.setattr(buffers, "allocate", exhausted)
+            lx.assign((small, small + 1), (long, lx.cumsum(long + 1)))  # the scan's tiles need memory
+            break
+        failures += 1
+        assert not host(small).any() and not host(long).any()
+    assert failures and (host(small) == 1).all() and host(long)[-1] == 20_000
 
 
 def test_a_fault_in_a_kernel_is_raised(driver):

@@ -2,11 +2,11 @@
 
 from lazyexpr.codegen.cuda.allowed import check_supported
 from lazyexpr.codegen.cuda.loops import CudaLowering
-from lazyexpr.codegen.cuda.target import ENTRY, PARAMETER_LIMIT, Assumptions, CudaTarget
+from lazyexpr.codegen.cuda.target import ENTRY, PARAMETER_LIMIT, Assumptions, CudaTarget, argument_bytes
 from lazyexpr.ir.kernel import Kernel
 from lazyexpr.ir.verifier import verify
 
-__all__ = ["ENTRY", "PARAMETER_LIMIT", "Assumptions", "llvm_ir"]
+__all__ = ["ENTRY", "PARAMETER_LIMIT", "Assumptions", "argument_bytes", "llvm_ir"]
 
 
 def llvm_ir(kernel: Kernel, assumptions: Assumptions) -> str:

@@ -24,14 +24,19 @@ class Assumptions(NamedTuple):
     alignments: frozenset[tuple[ir.Access, int]]  # of each run of lanes, for the accesses where it is known
 
 
+def argument_bytes(kernel: ir.Kernel) -> int:
+    """Of the sizes, the arguments and the number of tasks."""
+    return 8 * kernel.sizes + sum(kernel.arguments) + 8
+
+
 class CudaTarget(Target):
     def __init__(self, kernel: ir.Kernel, assumptions: Assumptions) -> None:
         assert kernel.block is not None
         self.kernel, self.block = kernel, kernel.block
         self.index_type = I32 if assumptions.fits_32_bits else I64
         self.alignments = dict(assumptions.alignments)
-        self._task_count_at = 8 * kernel.sizes + sum(kernel.arguments)
-        nbytes = self._task_count_at + 8
+        nbytes = argument_bytes(kernel)
+        self._task_count_at = nbytes - 8
         module = Module(Features(half_conversions=True))
         # No launch bounds: given them, ptxas spills to fit more blocks, and any block here fits as it is.
         self.builder = module.function(ENTRY, [(POINTER, 1)], "ptx_kernel")

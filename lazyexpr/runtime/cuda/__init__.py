@@ -19,7 +19,7 @@ def hardware(outputs: Sequence[Output]) -> Gpu:
 def runners(steps: Steps, device: str) -> list[Runner]:
     gpu = driver.device(device)
     return [
-        Runner(launches.launcher(step, gpu) if isinstance(step, Launch) else products.caller(step, gpu))
+        launches.Launcher(step, gpu) if isinstance(step, Launch) else Runner(products.caller(step, gpu))
         for step in steps.steps
     ]
 

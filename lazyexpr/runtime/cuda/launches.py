@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-from collections.abc import Callable
 
 from lazyexpr.codegen import cuda
 from lazyexpr.counters import totals
@@ -12,8 +11,11 @@ from lazyexpr.plan.cuda_lanes import WIDEST_ACCESS
 from lazyexpr.plan.steps import Launch
 from lazyexpr.runtime.cuda import buffers, driver, ptx
 from lazyexpr.runtime.cuda.driver import CudaError, Device, call
+from lazyexpr.runtime.memory import Storage
+from lazyexpr.runtime.runner import Run, Runner
 
 _BLOCKS_PER_MULTIPROCESSOR = 64  # several rounds of resident blocks, so that the last one counts for little
+_MOST_VARIANTS = 64
 _LOG_BYTES = 4096
 
 
@@ -43,46 +45,67 @@ def _function(kernel: Kernel, assumptions: cuda.Assumptions, gpu: Device) -> _Fu
     return _Function(ptx.compiled(cuda.llvm_ir(kernel, assumptions), gpu.arch), gpu)
 
 
-def launcher(launch: Launch, gpu: Device) -> Callable[[list[bytes]], None]:
-    kernel, addressing = launch.kernel, Addressing(launch)
-    assert kernel.block is not None
-    threads, task_count = kernel.block.threads, _word(launch.tasks)
-    takes_tickets = any(isinstance(statement, Carry) for statement in walk(kernel.body))
-    most_blocks = launch.tasks if takes_tickets else gpu.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR
-    blocks = min(launch.tasks, most_blocks)
-    shape = blocks, 1, 1, threads, 1, 1
-    wide_arguments = sorted({run.access.argument for run in addressing.runs})
+class Launcher(Runner):
+    """Its own memory is the kernel's control memory, and then any arguments too long to be parameters."""
 
-    @functools.lru_cache(maxsize=64)
-    def variant(*misalignments: int) -> _Function:
-        aligned = addressing.aligned(dict(zip(wide_arguments, misalignments, strict=True)))
-        return _function(kernel, ptx.assumptions(addressing, aligned), gpu)
+    def __init__(self, launch: Launch, gpu: Device) -> None:
+        kernel = launch.kernel
+        assert kernel.block is not None
+        self._launch, self._gpu, self._addressing = launch, gpu, Addressing(launch)
+        takes_tickets = any(isinstance(statement, Carry) for statement in walk(kernel.body))
+        most_blocks = launch.tasks if takes_tickets else gpu.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR
+        self._shape = min(launch.tasks, most_blocks), 1, 1, kernel.block.threads, 1, 1
+        self._wide_arguments = sorted({run.access.argument for run in self._addressing.runs})
+        self._variants: dict[tuple[int, ...], _Function] = {}
+        argument_bytes = cuda.argument_bytes(kernel)
+        self._own_bytes = launch.control_bytes + argument_bytes * (argument_bytes > cuda.PARAMETER_LIMIT)
+        super().__init__((lambda slots: self.prepared()(slots)) if self._own_bytes else self._queue)
 
-    def run(slots: list[bytes]) -> None:
+    def prepared(self) -> Run:
+        if not self._own_bytes:
+            return self._queue
+        return functools.partial(self._queue, own=buffers.allocate(self._own_bytes, self._gpu.name))
+
+    def _variant(self, words: list[bytes]) -> _Function:
+        """The code for pointers that are aligned as these are."""
+        remainders = tuple([words[argument][0] % WIDEST_ACCESS for argument in self._wide_arguments])
+        if (function := self._variants.get(remainders)) is None:
+            aligned = self._addressing.aligned(dict(zip(self._wide_arguments, remainders, strict=True)))
+            function = _function(self._launch.kernel, ptx.assumptions(self._addressing, aligned), self._gpu)
+            if len(self._variants) < _MOST_VARIANTS:
+                self._variants[remainders] = function
+        return function
+
+    def _queue(self, slots: list[bytes], own: Storage | None = None) -> None:
+        launch, gpu, control = self._launch, self._gpu, own.address if own else 0
         words = [slots[slot] for slot in launch.slots]
-        function = variant(*[words[argument][0] % WIDEST_ACCESS for argument in wide_arguments])
+        function = self._variant(words)
         if launch.control_bytes:
-            control = buffers.allocate(launch.control_bytes, gpu.name)
-            buffers.clear(control.address, control.nbytes, gpu.name)
-            words.append(_word(control.address))
-        arguments = b"".join([launch.sizes, *words, task_count])
+            buffers.clear(control, launch.control_bytes, gpu.name)
+            words.append(_word(control))
+        arguments = b"".join([launch.sizes, *words, _word(launch.tasks)])
         if len(arguments) > cuda.PARAMETER_LIMIT:
-            overflow = buffers.allocate(len(arguments), gpu.name)
-            gpu.enqueue("cuMemcpyHtoDAsync", overflow.address, arguments, len(arguments))
-            arguments = _word(overflow.address)
+            gpu.enqueue("cuMemcpyHtoDAsync", control + launch.control_bytes, arguments, len(arguments))
+            arguments = _word(control + launch.control_bytes)
         parameters = ctypes.c_char_p(arguments)
         totals.launches += 1
         with gpu:
-            call("cuLaunchKernel", function.handle, *shape, 0, gpu.stream, ctypes.addressof(parameters), 0)
+            call(
+                "cuLaunchKernel",
+                function.handle,
+                *self._shape,
+                0,
+                gpu.stream,
+                ctypes.addressof(parameters),
+                0,
+            )
         gpu.precede_followers()
         if launch.failures:
             number = ctypes.c_int32()
-            buffers.copy(ctypes.addressof(number), "cpu", control.address, gpu.name, 4)
+            buffers.copy(ctypes.addressof(number), "cpu", control, gpu.name, 4)
             if number.value:
                 failure = launch.failures[number.value - 1]
                 raise failure.exception(failure.message)
-
-    return run
 
 
 def _word(number: int) -> bytes:

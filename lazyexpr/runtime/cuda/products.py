@@ -67,7 +67,7 @@ def _generated(left: Layout, right: Layout, result: Layout, gpu: Device) -> Call
         Entry(OPERATORS["cast"], dense(result.shape, result.dtype, gpu.name), (5,)),
     ]
     steps = planner.plan(entries, [(len(entries) - 1, result)], Gpu())
-    runners = [launches.launcher(step, gpu) for step in steps.steps if isinstance(step, Launch)]
+    runners = [launches.Launcher(step, gpu).run for step in steps.steps if isinstance(step, Launch)]
 
     def multiply(addresses: list[int]) -> None:
         totals.reasons["a matrix product ran as a generated kernel, not in cuBLAS"] += 1
