@@ -69,7 +69,7 @@ def thread_count(count):
         lx.set_num_threads(before)
 
 
-def run_python(source, **environment):
+def run_python(source, timeout=120, **environment):
     """What a fresh interpreter prints. It starts with `np` and `lx` imported, and must succeed."""
     source = "import numpy as np, lazyexpr as lx\n" + textwrap.dedent(source)
     done = subprocess.run(
@@ -77,7 +77,7 @@ def run_python(source, **environment):
         env=os.environ | environment,
         capture_output=True,
         text=True,
-        timeout=120,
+        timeout=timeout,
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()

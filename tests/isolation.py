@@ -14,7 +14,9 @@ def isolated(**environment):
         @functools.wraps(test)
         def run(**arguments):
             call = f"from {test.__module__} import {test.__name__} as test; test.__wrapped__(**{arguments!r})"
-            print(run_python(call, PYTHONPATH=str(Path(__file__).parents[1]), **environment))
+            print(
+                run_python(call, soaked(3600, 120), PYTHONPATH=str(Path(__file__).parents[1]), **environment)
+            )
 
         return run
 
