@@ -103,6 +103,7 @@ def test_a_reader_outlasts_a_long_write_that_is_interrupted():
     with interrupted(lambda: array[0] != 1):
         x[...] = slow(x)
     assert array[-1] == 1 and (np.asarray(reader) == 2).all()
+    assert any("in case it is interrupted" in reason for reason in lx.stats().reasons)
 
 
 def test_tasks_too_long_to_wait_for_give_the_same_bits(monkeypatch):

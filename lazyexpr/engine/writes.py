@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 
-from lazyexpr.counters import count_copy
+from lazyexpr.counters import count_copy, totals
 from lazyexpr.engine import eager, recording
 from lazyexpr.engine.evaluation import Job, Write, evaluate, lock, pending
 from lazyexpr.engine.overlap import any_overlap, overlaps
@@ -58,6 +58,7 @@ def _perform_among_readers(writes: Sequence[Write], spent: Collection[Node], is_
         with interrupts.Deferred():
             _perform(writes, spent, readers, outdated)
     else:
+        totals.reasons["cut: readers of a long write are computed first, in case it is interrupted"] += 1
         evaluate(dependents)
         _perform(writes, spent, [], outdated)
 

@@ -16,36 +16,36 @@ from types import FrameType
 
 from lazyexpr import locks
 
-Job = Callable[[ctypes.c_int64], None]
+Work = Callable[[ctypes.c_int64], None]
 
 _PATIENCE = 0.05  # seconds; a signal that reaches another thread does not wake the waiting one
 
 
-def run_stoppably(jobs: Sequence[Job]) -> None:
-    """Run each job on a new thread, while this one waits and listens.
+def run_stoppably(works: Sequence[Work]) -> None:
+    """Run each piece of work on a new thread, while this one waits and listens.
 
-    A job is given a flag, and must return soon after that is set. However this call
-    ends, no thread is still at work, so the memory that they used may be freed.
+    Each is given a flag, and must return soon after that is set. However this call ends, no thread is
+    still at work, so the memory that they used may be freed.
     """
     stop = ctypes.c_int64()
     outcomes: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
     # Not Thread.join, which takes a thread for finished if the wait is interrupted.
-    at_work = [threading.Lock() for _ in jobs]
+    at_work = [threading.Lock() for _ in works]
 
-    def attend(job: Job, lock: threading.Lock) -> None:
+    def attend(work: Work, lock: threading.Lock) -> None:
         try:
             with lock:
                 if not stop.value:
-                    job(stop)
+                    work(stop)
         except BaseException as error:
             outcomes.put(error)
         else:
             outcomes.put(None)
 
     try:
-        for job, lock in zip(jobs, at_work, strict=True):
-            threading.Thread(target=attend, args=(job, lock), name="lazyexpr", daemon=True).start()
-        unfinished = len(jobs)
+        for work, lock in zip(works, at_work, strict=True):
+            threading.Thread(target=attend, args=(work, lock), name="lazyexpr", daemon=True).start()
+        unfinished = len(works)
         while unfinished:
             locks.give_way_to_exit()
             with contextlib.suppress(queue.Empty):
