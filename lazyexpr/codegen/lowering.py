@@ -24,6 +24,7 @@ from lazyexpr.ssa import Value
 
 _SUM_BLOCK = 32  # steps of a plain running sum between exact additions
 
+Emit = Callable[[], None]  # writes some code where the builder stands
 States = dict[ir.Fold | ir.Scan, Accumulator | Scanner]
 
 
@@ -116,49 +117,24 @@ class Lowering(ABC):
             for state in in_blocks:
                 state.end_block()
 
-        start, stop, _ = self.spans[loop.axis]
-        walk = self.in_lanes if has_lanes else self.serially
-        walk(loop.axis, start, stop, lambda: self.block(loop.body), end_block if in_blocks else None)
+        self.traverse(loop.axis, has_lanes, lambda: self.block(loop.body), end_block if in_blocks else None)
         self.close_states(states)
 
-    def serially(
-        self,
-        axis: int,
-        start: Value,
-        stop: Value,
-        body: Callable[[], None],
-        end_block: Callable[[], None] | None = None,
-        step: int = 1,
-    ) -> None:
-        self.in_steps(axis, start, stop, body, end_block, step)
+    @abstractmethod
+    def traverse(self, axis: int, has_lanes: bool, body: Emit, end_block: Emit | None = None) -> None:
+        """Run `body` over the task's span of an axis, in groups that never depend on an address."""
 
     def in_steps(
-        self,
-        axis: int,
-        start: Value,
-        stop: Value,
-        body: Callable[[], None],
-        end_block: Callable[[], None] | None,
-        step: int,
+        self, axis: int, start: Value, stop: Value, step: int, body: Emit, end_block: Emit | None = None
     ) -> None:
+        """A plain loop. `end_block` follows each few steps of it."""
         if end_block is None:
             with self.builder.count(start, stop, step) as self.positions[axis]:
                 body()
             return
         with self.builder.count(start, stop, step * _SUM_BLOCK) as block:
-            self.in_steps(axis, block, (block + step * _SUM_BLOCK).min(stop), body, None, step)
+            self.in_steps(axis, block, (block + step * _SUM_BLOCK).min(stop), step, body)
             end_block()
-
-    @abstractmethod
-    def in_lanes(
-        self,
-        axis: int,
-        start: Value,
-        stop: Value,
-        body: Callable[[], None],
-        end_block: Callable[[], None] | None = None,
-    ) -> None:
-        """Run `body` on each group of lanes. The grouping never depends on an address."""
 
     def open_states(self, loop: ir.Loop, width: int, across_lanes: bool) -> States:
         states: States = {}

@@ -1,7 +1,7 @@
 """A CPU's loops: whole groups of lanes and a masked one, streamed maps, and transposed tiles."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from lazyexpr.codegen.cpu import prefetch
 from lazyexpr.codegen.cpu.chain import Chain
@@ -12,7 +12,7 @@ from lazyexpr.codegen.items import (
     Item,
     each,
 )
-from lazyexpr.codegen.lowering import Lowering
+from lazyexpr.codegen.lowering import Emit, Lowering
 from lazyexpr.codegen.storage import ONE_LANE, spill_type
 from lazyexpr.codegen.target import Lanes
 from lazyexpr.dtypes import native
@@ -44,19 +44,15 @@ class CpuLowering(Lowering):
     def handoff(self, carry: ir.Carry, records: Records) -> Handoff:
         return Chain(self.target, carry.monoid, records, self.lanes.width)
 
-    def in_lanes(
-        self,
-        axis: int,
-        start: Value,
-        stop: Value,
-        body: Callable[[], None],
-        end_block: Callable[[], None] | None = None,
-    ) -> None:
-        """Whole groups of lanes, then one masked group."""
-        width = self.kernel.lanes
+    def traverse(self, axis: int, has_lanes: bool, body: Emit, end_block: Emit | None = None) -> None:
+        """With lanes: whole groups of them, then one masked group."""
+        (start, stop, _), width = self.spans[axis], self.kernel.lanes
+        if not has_lanes:
+            self.in_steps(axis, start, stop, 1, body, end_block)
+            return
         left_over = (stop - start) & (width - 1)
         self.lanes = Lanes(axis, width)
-        self.serially(axis, start, stop - left_over, body, end_block, width)
+        self.in_steps(axis, start, stop - left_over, width, body, end_block)
         with self.builder.when(left_over.ne(0)):
             self.positions[axis], self.lanes = stop - left_over, Lanes(axis, width, left_over)
             body()
@@ -80,7 +76,7 @@ class CpuLowering(Lowering):
             head = (start + gap // itemsize).min(stop)
         tail = stop - ((stop - head) & (width - 1))
         self.lanes = Lanes(loop.axis, width)
-        self.serially(loop.axis, head, tail, lambda: self.block(loop.body), step=width)
+        self.in_steps(loop.axis, head, tail, width, lambda: self.block(loop.body))
 
         widest = max((self.dtypes[s.name].itemsize for s in loop.body if hasattr(s, "name")), default=1)
         narrow = min(max(self.target.instructions.vector_bytes // min(widest, 8), 2), width)

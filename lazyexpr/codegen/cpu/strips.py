@@ -38,7 +38,7 @@ class Strip:
         self._across(self._replay)
 
     def _across(self, body: Callable[[], None]) -> None:
-        self.lowering.in_lanes(self.loop.axis, self.start, self.stop, body)
+        self.lowering.traverse(self.loop.axis, True, body)
 
     def _replay(self) -> None:
         for step in self.prelude:
@@ -63,7 +63,7 @@ class Strip:
         def visit() -> None:
             self._replay()
             move(Spilled.restore)
-            lowering.serially(sweep.axis, top, (top + rows).min(last), lambda: lowering.block(sweep.body))
+            lowering.in_steps(sweep.axis, top, (top + rows).min(last), 1, lambda: lowering.block(sweep.body))
             for state in states.values():
                 if isinstance(state, Accumulator):
                     state.end_block()
@@ -73,7 +73,7 @@ class Strip:
             move(Spilled.restore)
             lowering.close_states(states)
 
-        lowering.serially(self.loop.axis, self.start, self.stop, lambda: move(Spilled.save), step=width)
+        lowering.in_steps(self.loop.axis, self.start, self.stop, width, lambda: move(Spilled.save))
         first, last, _ = lowering.spans[sweep.axis]
         with lowering.builder.count(first, last, rows) as top:
             self._across(visit)

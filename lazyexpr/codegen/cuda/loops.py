@@ -5,7 +5,7 @@ One whose position does not exist is not *alive*: it reads zeros, and writes not
 enclosing loop tells apart compute the same values, and the first of them stores.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from lazyexpr.codegen import storage
@@ -16,7 +16,7 @@ from lazyexpr.codegen.cuda.teams import barrier
 from lazyexpr.codegen.folds import Accumulator, Scanner
 from lazyexpr.codegen.handoff import Handoff, Records
 from lazyexpr.codegen.items import Item, each, join_lanes, registers, shuffled, split_lanes
-from lazyexpr.codegen.lowering import Lowering
+from lazyexpr.codegen.lowering import Emit, Lowering
 from lazyexpr.codegen.storage import spill_type
 from lazyexpr.codegen.target import Lanes, Place
 from lazyexpr.dtypes import F16, F32, I32, U16, DType, native
@@ -53,37 +53,9 @@ class CudaLowering(Lowering):
         else:
             super().statement(statement)
 
-    def serially(
-        self,
-        axis: int,
-        start: Value,
-        stop: Value,
-        body: Callable[[], None],
-        end_block: Callable[[], None] | None = None,
-        step: int = 1,
-    ) -> None:
-        self._deal(axis, start, stop, body, end_block, has_lanes=False)
-
-    def in_lanes(
-        self,
-        axis: int,
-        start: Value,
-        stop: Value,
-        body: Callable[[], None],
-        end_block: Callable[[], None] | None = None,
-    ) -> None:
-        self._deal(axis, start, stop, body, end_block, has_lanes=True)
-
-    def _deal(
-        self,
-        axis: int,
-        start: Value,
-        stop: Value,
-        body: Callable[[], None],
-        end_block: Callable[[], None] | None,
-        has_lanes: bool,
-    ) -> None:
+    def traverse(self, axis: int, has_lanes: bool, body: Emit, end_block: Emit | None = None) -> None:
         """Any step may be ragged: predicates cost a GPU little, and one copy of the body compiles sooner."""
+        start, stop, _ = self.spans[axis]
         steps, count = self.kernel.axes[axis].steps, self._threads[axis].count
         is_full = steps is ir.Steps.ONE_FULL or (steps is ir.Steps.ANY and count == 1 and not has_lanes)
 
@@ -96,11 +68,11 @@ class CudaLowering(Lowering):
 
         if steps is ir.Steps.ANY:
             group = count * (self.kernel.lanes if has_lanes else 1)
-            self.in_steps(axis, start, stop, lambda: turn(self.positions[axis]), end_block, group)
+            self.in_steps(axis, start, stop, group, lambda: turn(self.positions[axis]), end_block)
         else:
             turn(start)
 
-    def _unless_idle(self, body: Callable[[], None]) -> None:
+    def _unless_idle(self, body: Emit) -> None:
         """Where no threads meet inside the body, one branch does for all its accesses and saves its work."""
         if self._alive is None or self._alike or self._meets_at_each_step:
             body()
