@@ -16,12 +16,14 @@ def is_branch(tree: Any) -> bool:
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     """The tree rebuilt, with `function` applied to each leaf."""
-    if not is_branch(tree):
-        return function(tree)
-    if isinstance(tree, dict):
-        return type(tree)({key: map_leaves(function, item) for key, item in tree.items()})
-    items = [map_leaves(function, item) for item in tree]
-    return type(tree)(items) if type(tree) in (tuple, list) else tree._make(items)
+    kind = type(tree)
+    if kind is tuple or kind is list:  # first, since a fused function's results come this way on each call
+        return kind([map_leaves(function, item) for item in tree])
+    if kind is dict or kind is OrderedDict:
+        return kind({key: map_leaves(function, item) for key, item in tree.items()})
+    if isinstance(tree, tuple) and hasattr(tree, "_make"):
+        return tree._make([map_leaves(function, item) for item in tree])
+    return function(tree)
 
 
 def subtrees(tree: Any) -> Iterator[Any]:
