@@ -11,6 +11,7 @@ from ml_dtypes import bfloat16
 import lazyexpr as lx
 import lazyexpr.numpy as lazy_numpy
 from tests.checks import assert_like_numpy, ramp
+from tests.fuzz.thresholds import lowered
 from tests.support import host
 
 
@@ -147,3 +148,17 @@ def test_products_of_16_bit_floats_have_numpy_s_dtype_and_rounding(xp, product, 
 def test_dot_gives_c_order_whatever_the_order_of_its_stack(xp):
     stack = ramp(4, 2, 3, 5).transpose(1, 0, 2, 3)
     assert lx.dot(xp.asarray(stack), xp.ones((5, 3))).strides == np.dot(stack, np.ones((5, 3))).strides
+
+
+@pytest.mark.parametrize("reader", ["max", "cumsum", "roll"])
+def test_a_total_that_is_a_result_and_is_also_read_in_another_shape(xp, reader):
+    """The two totals become one term, and cutting either from the kernel must not leave the other in."""
+
+    def program(xp, x):
+        centred = x - xp.sum(x, 0, keepdims=True)
+        read = {"max": xp.max, "cumsum": xp.cumsum, "roll": lambda y: xp.max(xp.roll(y, 1)[:-1])}[reader]
+        results = xp.sum(x), read(centred)
+        return results if xp is np else lx.evaluate(*results)
+
+    with lowered("splits"):
+        assert_like_numpy(xp, program, ramp(601, dtype="i8"))

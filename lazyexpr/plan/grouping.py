@@ -22,16 +22,24 @@ _MOST_ATTEMPTS = 12
 _EVERYTHING = -1  # as a mask of an entry's readers, it keeps a kernel from taking over the store
 
 
-def group(entries: Sequence[Entry], homes: Mapping[int, Layout], cuts: dict[int, str]) -> list[Fusion | int]:
-    """The kernels, and the positions of library calls, in the order that they run. Adds to `cuts`."""
-    return _Grouper(entries, homes, cuts).groups()
+def group(
+    entries: Sequence[Entry], homes: Mapping[int, Layout], cuts: dict[int, str], alone: set[int]
+) -> list[Fusion | int]:
+    """The kernels, and the positions of library calls, in the order that they run. Adds to `cuts`.
+
+    The entries in `alone` neither take in another result nor join one.
+    """
+    return _Grouper(entries, homes, cuts, alone).groups()
 
 
 class _Grouper:
-    def __init__(self, entries: Sequence[Entry], homes: Mapping[int, Layout], cuts: dict[int, str]) -> None:
+    def __init__(
+        self, entries: Sequence[Entry], homes: Mapping[int, Layout], cuts: dict[int, str], alone: set[int]
+    ) -> None:
         self.entries = entries
         self.homes = homes
         self.cuts = cuts
+        self.alone = alone
         self.waiting = set(homes) | set(cuts)  # the stored entries that no kernel computes yet
         self.descendants = [0] * len(entries)  # bit masks
         for position in reversed(range(len(entries))):
@@ -67,7 +75,8 @@ class _Grouper:
         if boxes := regions(fusion, home):
             return self._in_parts(first, [(index, False) for index in boxes])
         self.cuts |= fusion.new_cuts
-        fusion = self._with_company(fusion, first, others, readers)
+        if first not in self.alone:
+            fusion = self._with_company(fusion, first, [x for x in others if x not in self.alone], readers)
         self.waiting = (self.waiting | fusion.loaded) - fusion.stores.keys()
         return [fusion]
 

@@ -31,16 +31,21 @@ def plan(program: Iterable[tuple[object, ...]], outputs: Sequence[Output], hardw
             for operand in (_memory_of(entries, operand)[0] for operand in inputs):
                 if entries[operand].op is not LOAD:
                     cuts.setdefault(operand, f"{op.function.__name__} needs its operands in memory")
+    alone: set[int] = set()
     while True:
         # A new cut changes the kernels that were formed before it was found, so go round again.
         known = len(cuts)
-        groups = group(entries, homes, cuts)
+        groups = group(entries, homes, cuts, alone)
         if len(cuts) == known:
             try:
                 return _Assembler(entries, homes, cuts, hardware).assemble(groups)
             except terms.Cut as cut:
-                assert cut.position not in cuts, "a cut entry was fused"
-                cuts[cut.position] = cut.reason
+                # Equal folds are one term, so an entry that is cut already may stand for its twin in the
+                # same kernel. Once the two are apart, the twin answers for itself.
+                assert cut.position not in alone, "a cut entry was fused"
+                if cut.position in cuts:
+                    alone.add(cut.position)
+                cuts.setdefault(cut.position, cut.reason)
 
 
 def _give_homes(entries: list[Entry], outputs: Sequence[Output]) -> dict[int, Layout]:
