@@ -7,10 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lazyexpr.codegen.items import (
-    Item,
-    registers,
-)
+from lazyexpr.codegen.items import Item, registers
 from lazyexpr.ir import kernel as ir
 from lazyexpr.maths.elements import parts
 from lazyexpr.ssa import Value, select

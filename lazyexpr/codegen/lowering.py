@@ -10,10 +10,7 @@ from collections.abc import Callable, Sequence
 from lazyexpr.codegen import storage
 from lazyexpr.codegen.folds import Accumulator, Scanner
 from lazyexpr.codegen.handoff import Handoff, Records
-from lazyexpr.codegen.items import (
-    Item,
-    identity,
-)
+from lazyexpr.codegen.items import Item, identity
 from lazyexpr.codegen.storage import ONE_LANE
 from lazyexpr.codegen.target import Lanes, Place, Span, Target
 from lazyexpr.dtypes import I32, I64, DType, native

@@ -7,13 +7,7 @@ have spoilt that total, it hands on the scan's own last value afterwards instead
 from lazyexpr.codegen.cpu.target import CpuTarget
 from lazyexpr.codegen.handoff import Records
 from lazyexpr.codegen.hazards import doubtful
-from lazyexpr.codegen.items import (
-    Cell,
-    Item,
-    Spilled,
-    combine,
-    identity,
-)
+from lazyexpr.codegen.items import Cell, Item, Spilled, combine, identity
 from lazyexpr.dtypes import BOOL
 from lazyexpr.ir import kernel as ir
 from lazyexpr.ssa import Value, Variable

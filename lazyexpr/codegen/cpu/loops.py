@@ -8,10 +8,7 @@ from lazyexpr.codegen.cpu.chain import Chain
 from lazyexpr.codegen.cpu.strips import Strip
 from lazyexpr.codegen.cpu.target import CACHE_LINE, CpuTarget
 from lazyexpr.codegen.handoff import Handoff, Records
-from lazyexpr.codegen.items import (
-    Item,
-    each,
-)
+from lazyexpr.codegen.items import Item, each
 from lazyexpr.codegen.lowering import Emit, Lowering
 from lazyexpr.codegen.storage import ONE_LANE, spill_type
 from lazyexpr.codegen.target import Lanes

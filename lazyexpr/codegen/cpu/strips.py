@@ -4,9 +4,7 @@ import functools
 from collections.abc import Callable
 
 from lazyexpr.codegen.folds import Accumulator
-from lazyexpr.codegen.items import (
-    Spilled,
-)
+from lazyexpr.codegen.items import Spilled
 from lazyexpr.codegen.lowering import Lowering, States
 from lazyexpr.ir import kernel as ir
 

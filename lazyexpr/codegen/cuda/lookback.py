@@ -15,14 +15,7 @@ from lazyexpr.codegen.cuda import messages
 from lazyexpr.codegen.cuda.target import CudaTarget
 from lazyexpr.codegen.handoff import Records
 from lazyexpr.codegen.hazards import doubtful, is_tiny
-from lazyexpr.codegen.items import (
-    Cell,
-    Item,
-    choose,
-    combine,
-    identity,
-    registers,
-)
+from lazyexpr.codegen.items import Cell, Item, choose, combine, identity, registers
 from lazyexpr.dtypes import BOOL
 from lazyexpr.ir import kernel as ir
 from lazyexpr.ssa import Value, Variable

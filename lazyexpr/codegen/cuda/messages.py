@@ -9,10 +9,7 @@ import itertools
 import operator
 
 from lazyexpr.codegen.cuda.teams import map_words
-from lazyexpr.codegen.items import (
-    Cell,
-    Item,
-)
+from lazyexpr.codegen.items import Cell, Item
 from lazyexpr.dtypes import U32, U64
 from lazyexpr.ssa import Value
 

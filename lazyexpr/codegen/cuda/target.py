@@ -5,9 +5,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import NamedTuple
 
 from lazyexpr.codegen.cuda.teams import SharedMemory, Team
-from lazyexpr.codegen.items import (
-    joined,
-)
+from lazyexpr.codegen.items import joined
 from lazyexpr.codegen.target import Lanes, Place, Target
 from lazyexpr.dtypes import I32, I64, U32, DType
 from lazyexpr.ir import kernel as ir

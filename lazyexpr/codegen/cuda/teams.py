@@ -6,13 +6,7 @@ Every thread of the block runs these together, and every combination has a fixed
 import itertools
 from collections.abc import Callable, Iterator
 
-from lazyexpr.codegen.items import (
-    Cell,
-    Item,
-    choose,
-    each,
-    registers,
-)
+from lazyexpr.codegen.items import Cell, Item, choose, each, registers
 from lazyexpr.dtypes import BOOL, I32, U8, U32
 from lazyexpr.ir import kernel as ir
 from lazyexpr.ssa import POINTER, Builder, Value
