@@ -143,6 +143,28 @@ def test_borrowed_memory_outlives_the_launches_that_use_it(driver):
     assert_array_equal(host(result), host(memory) + 1)
 
 
+@pytest.mark.parametrize("how", ["dlpack", "dlpack on the legacy stream", "interface"])
+def test_lent_memory_outlives_the_work_that_its_borrower_has_queued(gpu, how):
+    x, copy, other = gpu.asarray(A), gpu.zeros(A.shape, A.dtype), Library()
+    other.stream = 1 if "legacy" in how else other.stream
+    source, target = address_of(x) if how == "interface" else x._node.address, address_of(copy)
+    loan = x if how == "interface" else x.__dlpack__(stream=other.stream)
+    lx.synchronize()
+    with device("cuda:0"):
+        call("cuMemcpyDtoDAsync", target, source, A.nbytes, other.stream)
+    del x, loan
+    lx.evaluate(gpu.zeros(A.shape, A.dtype) - 1)  # which may take the same memory
+    lx.synchronize()
+    assert_array_equal(other.read(target), A)
+
+
+def test_an_interface_that_names_no_stream_is_read_after_the_legacy_streams_work(gpu):
+    x, other = gpu.asarray(A), Library()
+    other.stream = 0  # as for Numba's arrays
+    other.fill(address_of(x), 7)
+    assert (host(lx.asarray(Interface(x, stream=None)) + 1) == 8).all()
+
+
 def test_a_capsule_holds_the_memory_until_it_is_dropped(driver):
     x = lx.asarray(A, device="cuda")
     address, capsule = address_of(x), x.__dlpack__(max_version=(1, 0))

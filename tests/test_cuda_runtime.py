@@ -124,8 +124,10 @@ def test_running_out_of_memory_can_be_survived(driver):
     assert_array_equal(host(x + 1), A + 1)
 
 
-def test_a_plan_that_runs_out_of_memory_writes_nothing(driver, monkeypatch):
-    small, long = lx.zeros(5, device="cuda"), lx.zeros(20_000, device="cuda")
+@pytest.mark.parametrize("needs_memory", [lx.cumsum, lambda ones: ones @ ones])  # for their tiles
+def test_a_plan_that_runs_out_of_memory_writes_nothing(driver, monkeypatch, needs_memory):
+    ones = lx.evaluate(lx.ones(20_000, "int64", device="cuda"))[0]
+    small, long = lx.zeros(5, device="cuda"), lx.zeros(needs_memory(ones).shape, "int64", device="cuda")
     allocate, failures = buffers.allocate, 0
 
     def exhausted(*arguments):
@@ -137,11 +139,11 @@ def test_a_plan_that_runs_out_of_memory_writes_nothing(driver, monkeypatch):
         allowance = iter(range(spare))
         with monkeypatch.context() as patch, contextlib.suppress(MemoryError):
             patch.setattr(buffers, "allocate", exhausted)
-            lx.assign((small, small + 1), (long, lx.cumsum(long + 1)))  # the scan's tiles need memory
+            lx.assign((small, small + 1), (long, needs_memory(ones)))
             break
         failures += 1
         assert not host(small).any() and not host(long).any()
-    assert failures and (host(small) == 1).all() and host(long)[-1] == 20_000
+    assert failures and (host(small) == 1).all() and host(long).max() == 20_000
 
 
 def test_a_fault_in_a_kernel_is_raised(driver):

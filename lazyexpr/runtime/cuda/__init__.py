@@ -19,7 +19,7 @@ def hardware(outputs: Sequence[Output]) -> Gpu:
 def runners(steps: Steps, device: str) -> list[Runner]:
     gpu = driver.device(device)
     return [
-        launches.Launcher(step, gpu) if isinstance(step, Launch) else Runner(products.caller(step, gpu))
+        launches.Launcher(step, gpu) if isinstance(step, Launch) else products.Product(step, gpu)
         for step in steps.steps
     ]
 

@@ -6,12 +6,14 @@ Launches, copies, allocations and frees are all ordered on that stream.
 
 import functools
 import os
-import threading
 import weakref
 from typing import Any
 
+from lazyexpr import locks
+
 OLDEST_ARCH = 75
-_NON_BLOCKING = 1  # a stream that does not wait for the legacy default stream
+# Libraries that name no stream work on the legacy default one, so ours keeps in order with that.
+_BLOCKING = 0
 _DISABLE_TIMING = 2
 
 
@@ -68,7 +70,7 @@ class Device:
         self.multiprocessors: int = self._attribute("MULTIPROCESSOR_COUNT")
         self.context = call("cuDevicePrimaryCtxRetain", self._handle)
         with self:
-            self.stream = call("cuStreamCreate", _NON_BLOCKING)
+            self.stream = call("cuStreamCreate", _BLOCKING)
             self._pool = call("cuDeviceGetDefaultMemPool", self._handle)
             # By default the pool gives freed memory back at each synchronisation.
             threshold = api().CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
@@ -91,6 +93,10 @@ class Device:
 
     def synchronize(self) -> None:
         self.enqueue("cuStreamSynchronize")
+
+    def synchronize_all_streams(self) -> None:
+        with self:
+            call("cuCtxSynchronize")
 
     def release_memory(self) -> None:
         self.synchronize()
@@ -122,13 +128,12 @@ def _order(first_device: Device, first: Any, second_device: Device, second: Any)
 
 
 opened: dict[str, Device] = {}
-_opening = threading.Lock()
 
 
 def device(name: str) -> Device:
     """`name` is "cuda:N"."""
     if name not in opened:
-        with _opening:
+        with locks.devices:
             if name not in opened:
                 opened[name] = Device(int(name.removeprefix("cuda:")))
     return opened[name]

@@ -5,6 +5,7 @@ ndarrays in between describe device memory, so they must never be read or leave 
 """
 
 import ctypes
+import weakref
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,14 @@ from lazyexpr.dtypes import real_part, supported
 from lazyexpr.expression.layout import Layout, dense, strided
 from lazyexpr.runtime import memory
 from lazyexpr.runtime.cuda import buffers, driver
+from lazyexpr.runtime.cuda.driver import Device
 from lazyexpr.runtime.memory import Located, Storage
 
 _ON_THE_CPU = 1, 0
 _LEGACY_STREAM, _NO_WAIT = 1, -1
 _DEVICE_FIELD = {b"dltensor": 8, b"dltensor_versioned": 40}  # its offset in each kind of capsule
+
+_lent: weakref.WeakSet[Storage] = weakref.WeakSet()
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
@@ -38,9 +42,18 @@ def to_dlpack(
     stream = _LEGACY_STREAM if stream is None else stream
     if stream != _NO_WAIT and _checked_stream(stream) != int(gpu.stream):
         gpu.precede(stream)
+    if stream not in (_LEGACY_STREAM, int(gpu.stream)):
+        _lend(located[1], gpu)
     capsule = memory.as_ndarray(*located, is_writable).__dlpack__(max_version=max_version)
     _device_field(capsule)[:] = dl_device
     return capsule
+
+
+def _lend(storage: Storage, gpu: Device) -> None:
+    """A borrower may let go with work still queued, on a stream that may be gone by the time we free."""
+    if storage not in _lent:
+        _lent.add(storage)
+        buffers.on_release(storage, gpu, gpu.synchronize_all_streams)  # the latest action runs first
 
 
 class _Disguised:
@@ -71,14 +84,16 @@ def from_dlpack(producer: Any, device: str) -> tuple[Located, bool]:
 
 
 def to_interface(located: Located, is_writable: bool) -> dict[str, Any]:
-    layout, _, address = located
+    layout, storage, address = located
+    gpu = driver.device(layout.device)
+    _lend(storage, gpu)
     return {
         "version": 3,
         "shape": layout.shape,
         "strides": None if layout.c_contiguous else layout.strides,
         "typestr": layout.dtype.str,
         "data": (address if layout.size else 0, not is_writable),
-        "stream": int(driver.device(layout.device).stream),
+        "stream": int(gpu.stream),
     }
 
 

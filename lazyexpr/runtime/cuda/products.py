@@ -1,7 +1,5 @@
 """Matrix products: cuBLAS where it can be loaded and takes the layouts, and otherwise a generated kernel."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from lazyexpr.counters import totals
@@ -14,20 +12,40 @@ from lazyexpr.ir.kernel import Apply, Monoid
 from lazyexpr.operators import OPERATORS
 from lazyexpr.plan import planner
 from lazyexpr.plan.cuda_schedule import Gpu
-from lazyexpr.plan.steps import Call, Launch
-from lazyexpr.runtime.cuda import buffers, cublas, launches
+from lazyexpr.plan.steps import Call, Launch, Steps
+from lazyexpr.runtime.cuda import buffers, cublas
 from lazyexpr.runtime.cuda.driver import Device
+from lazyexpr.runtime.cuda.launches import Launcher
+from lazyexpr.runtime.runner import Run, Runner
 
 
-def caller(call: Call, gpu: Device) -> Callable[[list[bytes]], None]:
-    matrices = _as_matrices(call)
-    multiply = cublas.product(*matrices, gpu) or _generated(*matrices, gpu)
+class Product(Runner):
+    def __init__(self, call: Call, gpu: Device) -> None:
+        self._call, self._gpu = call, gpu
+        matrices = _as_matrices(call)
+        self._in_cublas = cublas.product(*matrices, gpu)
+        self._steps = Steps([], []) if self._in_cublas else _generated(*matrices, gpu)
+        self._launchers = [Launcher(step, gpu) for step in self._steps.steps if isinstance(step, Launch)]
+        super().__init__(lambda slots: self.prepared()(slots))
 
-    def run(slots: list[bytes]) -> None:
-        totals.library_calls += 1
-        multiply([int.from_bytes(slots[slot], "little") + offset for slot, offset, _ in call.arrays])
+    def prepared(self) -> Run:
+        temporaries = [buffers.allocate(nbytes, self._gpu.name) for nbytes in self._steps.temporaries]
+        kernels = [launcher.prepared() for launcher in self._launchers]
 
-    return run
+        def run(slots: list[bytes]) -> None:
+            totals.library_calls += 1
+            addresses = [
+                int.from_bytes(slots[slot], "little") + offset for slot, offset, _ in self._call.arrays
+            ]
+            if self._in_cublas:
+                self._in_cublas(addresses)
+                return
+            totals.reasons["a matrix product ran as a generated kernel, not in cuBLAS"] += 1
+            addresses += [storage.address for storage in temporaries]
+            for kernel in kernels:
+                kernel([address.to_bytes(8, "little") for address in addresses])
+
+        return run
 
 
 def _as_matrices(call: Call) -> tuple[Layout, Layout, Layout]:
@@ -52,7 +70,7 @@ def _with_axis(layout: Layout, axis: int) -> Layout:
     return layout.with_axes((*shape[:axis], 1, *shape[axis:]), (*strides[:axis], 0, *strides[axis:]))
 
 
-def _generated(left: Layout, right: Layout, result: Layout, gpu: Device) -> Callable[[list[int]], None]:
+def _generated(left: Layout, right: Layout, result: Layout, gpu: Device) -> Steps:
     """A sum of broadcast products, planned like any other expression."""
     dtype = F32 if is_half(result.dtype) else result.dtype
     factors = _with_axis(left, left.ndim), _with_axis(right, right.ndim - 2)
@@ -66,14 +84,4 @@ def _generated(left: Layout, right: Layout, result: Layout, gpu: Device) -> Call
         Entry(Reduce(total, (left.ndim - 1,)), dense(result.shape, dtype, gpu.name), (4,)),
         Entry(OPERATORS["cast"], dense(result.shape, result.dtype, gpu.name), (5,)),
     ]
-    steps = planner.plan(entries, [(len(entries) - 1, result)], Gpu())
-    runners = [launches.Launcher(step, gpu).run for step in steps.steps if isinstance(step, Launch)]
-
-    def multiply(addresses: list[int]) -> None:
-        totals.reasons["a matrix product ran as a generated kernel, not in cuBLAS"] += 1
-        temporaries = [buffers.allocate(nbytes, gpu.name) for nbytes in steps.temporaries]
-        addresses = addresses + [storage.address for storage in temporaries]
-        for runner in runners:
-            runner([address.to_bytes(8, "little") for address in addresses])
-
-    return multiply
+    return planner.plan(entries, [(len(entries) - 1, result)], Gpu())
