@@ -21,7 +21,7 @@ from numpy.lib import format as npy
 from numpy.typing import DTypeLike, NDArray
 
 from lazyexpr.api.core.devices import checked_device
-from lazyexpr.api.core.handle import peek
+from lazyexpr.api.core.handle import read
 from lazyexpr.api.core.operands import tensor_of, to_ndarray
 from lazyexpr.api.functions.creation import asarray
 from lazyexpr.api.protocols.pickling import little_endian
@@ -131,7 +131,7 @@ def _check_file(file: File, method: str) -> None:
 
 
 def _on_host(x: Any) -> NDArray[Any]:
-    return to_ndarray(x) if isinstance(x, np.ndarray) else peek(tensor_of(x))
+    return to_ndarray(x) if isinstance(x, np.ndarray) else read(tensor_of(x))
 
 
 def _reading(file: File) -> contextlib.AbstractContextManager[IO[bytes]]:

@@ -1,6 +1,8 @@
 """The record that gradients keep: it survives evaluation, and writes to anything that it has read."""
 
+import io
 import math
+import pickle
 import warnings
 import weakref
 from collections import OrderedDict
@@ -180,7 +182,18 @@ def test_nothing_is_kept_once_the_gradient_is_gone():
     assert storages[0]() is None
 
 
-@pytest.mark.parametrize("export", [float, math.exp, np.float32, np.asarray, np.array, lx.Tensor.item])
+def pickled(t):
+    return pickle.loads(pickle.dumps(t))
+
+
+def saved(t):
+    lx.save(file := io.BytesIO(), t)
+    return lx.load(io.BytesIO(file.getvalue()))
+
+
+@pytest.mark.parametrize(
+    "export", [float, math.exp, np.float32, np.asarray, np.array, lx.Tensor.item, pickled, saved]
+)
 def test_a_value_that_leaves_the_gradient_is_reported_where_it_leaves(export):
     with pytest.warns(RuntimeWarning, match="missing from the gradient") as caught:
         lx.grad(lambda t: t * export(t * 2))(1.0)

@@ -1,10 +1,12 @@
 """Ctrl-C and MemoryError: what stops, and what every tensor holds afterwards."""
 
 import contextlib
+import faulthandler
 import itertools
 import os
 import signal
 import sys
+import tempfile
 import threading
 import time
 
@@ -134,6 +136,12 @@ def named_value(xp, a, b):
     return lambda: a.__setitem__(..., value), [value]
 
 
+def named_selection(xp, a, b):
+    mask = b > 5
+    selection = a[mask] * 2 + 1
+    return lambda: a.__setitem__(mask, selection), [selection]
+
+
 def snapshot(xp, a, b):
     return lambda: a.__setitem__(..., b), [a + 1, a.T * b, a[::-1] - a, (a * 3)[1:]]
 
@@ -175,7 +183,7 @@ def replay(xp, a, b):
 
 
 ACTIONS = [update_with_readers, named_value, snapshot, transposed_in_place, through_temporaries]
-ACTIONS += [scatter, swap, pending_with_views, replay]
+ACTIONS += [named_selection, scatter, swap, pending_with_views, replay]
 
 
 def attempts(xp, scenario, attempt):
@@ -247,6 +255,18 @@ def test_memory_error_at_any_allocation_changes_nothing(xp, scenario, monkeypatc
 
     for after, before, _ in attempts(xp, scenario, attempt):
         assert_same(after, before)
+
+
+@isolated()
+def test_a_signal_handler_from_c_outlasts_a_write_that_holds_ctrl_c_back():
+    signal.signal(signal.SIGINT, lambda *_: None)
+    with tempfile.TemporaryFile() as log:
+        faulthandler.register(signal.SIGINT, log)
+        a = lx.ones(3)
+        reader = a * 2
+        a += 1
+        signal.raise_signal(signal.SIGINT)
+        assert log.tell() and reader.tolist() == [2, 2, 2]
 
 
 def test_a_later_kernel_s_control_block_is_allocated_before_anything_is_written(monkeypatch):

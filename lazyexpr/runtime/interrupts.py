@@ -20,6 +20,9 @@ Work = Callable[[ctypes.c_int64], None]
 
 _PATIENCE = 0.05  # seconds; a signal that reaches another thread does not wake the waiting one
 
+_sigaction = ctypes.PyDLL(None).sigaction
+_SignalAction = ctypes.c_uint64 * 32  # room for any system's struct sigaction
+
 
 def run_stoppably(works: Sequence[Work]) -> None:
     """Run each piece of work on a new thread, while this one waits and listens.
@@ -67,6 +70,9 @@ class Deferred:
         self._frames: list[FrameType | None] = []
         self._handler = _signal.getsignal(_signal.SIGINT)
         if callable(self._handler):
+            # Setting Python's handler also replaces one that C code has put in front of it.
+            self._action = _SignalAction()
+            _sigaction(_signal.SIGINT, None, self._action)
             try:
                 _signal.signal(_signal.SIGINT, self._hold)
             except ValueError:  # only the main thread is interrupted
@@ -78,5 +84,6 @@ class Deferred:
     def __exit__(self, *_: object) -> None:
         if callable(self._handler):
             _signal.signal(_signal.SIGINT, self._handler)
+            _sigaction(_signal.SIGINT, self._action, None)
             if self._frames:
                 self._handler(_signal.SIGINT, self._frames[0])

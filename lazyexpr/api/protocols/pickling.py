@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lazyexpr.api.core.handle import VALUE, peek
+from lazyexpr.api.core.handle import VALUE, read
 from lazyexpr.api.functions.creation import asarray
 from lazyexpr.dtypes import native, supported
 
@@ -21,7 +21,7 @@ _PICKLE_VERSION = 1
 
 def reduce_for_pickle(x: Tensor) -> tuple[Any, ...]:
     """`Tensor.__reduce__`. The state is built-in types alone, so it outlives NumPy's own pickles."""
-    array = peek(x)
+    array = read(x)
     is_fortran = array.flags.f_contiguous and not array.flags.c_contiguous
     data = little_endian(np.asarray(array, native(array.dtype))).tobytes("F" if is_fortran else "C")
     return unpickle, (

@@ -120,7 +120,7 @@ def _extended(function: Function, operands: tuple[Any, ...]) -> Tensor | None:
         return None  # to be raised with the shapes that the user knows, if any element is selected
 
 
-def assigned(tensor: Tensor, mask: Tensor, selection: Tensor) -> bool:
+def assigned(tensor: Tensor, mask: Tensor, selection: Tensor, is_named: bool) -> bool:
     """`tensor[mask] = selection`, if the selection was made under the same mask."""
     if (parts := selection._value) is None:  # another thread has just picked its elements out
         return False
@@ -131,9 +131,11 @@ def assigned(tensor: Tensor, mask: Tensor, selection: Tensor) -> bool:
         return False
     spread = mask[(..., *[None] * (tensor.ndim - mask.ndim))] if mask.ndim < tensor.ndim else mask
     merged = apply("where", spread, as_type(whole._node, native(tensor.dtype)), tensor)
-    # Afterwards the destination has the selection's values, so they need not be kept from the write.
+    # Afterwards the destination has the selection's values, so they need not be kept from the write,
+    # unless somebody could ask for them after the write was interrupted.
     target, node, handle = tensor._node, whole._node, whole._node.handle
-    moves_in = whole.dtype == tensor.dtype and target.op is LOAD and not target.storage.extent.is_exposed
+    is_private = target.op is LOAD and not target.storage.extent.is_exposed
+    moves_in = is_private and not is_named and whole.dtype == tensor.dtype
     if moves_in:
         node.handle = None
     try:

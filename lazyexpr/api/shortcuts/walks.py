@@ -49,10 +49,22 @@ _POSITIONS = frozenset({int, Scalar, *(kind for kind in SCALAR_TYPES if issubcla
 _ROWS = frozenset({Tensor, Sliver})
 _SPANS = frozenset({int, slice, type(None), type(Ellipsis), np.intp})
 
-# A temporary that is being assigned is held by the statement, the parameter and getrefcount's argument.
-_REFERENCES_TO_A_TEMPORARY = 3
-
 _new = object.__new__
+
+
+def _references_to_a_temporary() -> int:
+    """How many `setitem` finds to a value that nothing else holds. It varies with Python's version."""
+
+    class Probe:
+        def __setitem__(self, key: Any, value: Any) -> None:
+            self.count = sys.getrefcount(value)
+
+    probe = Probe()
+    probe[...] = object()
+    return probe.count
+
+
+_REFERENCES_TO_A_TEMPORARY = _references_to_a_temporary()
 
 
 class Walk:
@@ -182,7 +194,7 @@ def setitem(tensor: Tensor, key: Any, value: Any) -> None:
             quietly().run(array.__setitem__, key, number)
     elif (items := _spans(key)) is None:
         is_masked = type(value) is masking.Masked and masking.is_mask_for(tensor, key)
-        if not (is_masked and masking.assigned(tensor, key, value)):
+        if not (is_masked and masking.assigned(tensor, key, value, is_named)):
             indexing.setitem(tensor, key, value, is_named)
     elif not (walk.evidence >= _PATIENCE or type(value) is Sliver) or not _wrote_directly(walk, items, value):
         layout, offset = views.sliced(walk.node.layout, items)
