@@ -11,12 +11,13 @@ from lazyexpr.plan import lanes, terms
 from lazyexpr.plan.terms import ROOT, LoopTree, Term
 
 WIDEST_ACCESS = 16  # bytes
+MOST_BYTES = 128  # of inputs in one thread's registers
 BUSY_THREADS = 1 << 17  # about half of those that a large GPU holds at once
 
 _SECTOR = 32  # bytes that memory delivers at the least
 _SHUFFLE_COST = 16  # of a fold across threads, in wasted accesses
 _LONGEST_BODY = 1600  # of all lanes together, in the units of Operator.cost
-_SHORTEST_COLUMN = 8
+_SHORTEST_COLUMN = 8  # that is worth lanes of its own
 
 
 def neighbour_axes(tree: LoopTree) -> set[int]:
@@ -36,7 +37,7 @@ def lane_axes(tree: LoopTree, row: int) -> set[int]:
 
 def run_length(tree: LoopTree, axis: int, staged: Collection[Term] = ()) -> int:
     """As many elements as one access can move, if most accesses could. Otherwise threads take turns."""
-    run = min(WIDEST_ACCESS // _itemsize(tree, axis), lanes_within(tree, axis, 128))
+    run = min(WIDEST_ACCESS // _itemsize(tree, axis), lanes_within(tree, axis, MOST_BYTES))
 
     def is_wide(term: Term, op: terms.Read | terms.Write) -> bool:
         pitches = (step for other, step in op.offset.steps if other != axis)

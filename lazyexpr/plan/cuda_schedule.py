@@ -11,7 +11,7 @@ from typing import NamedTuple
 from lazyexpr.ir.kernel import WARP, Block, Mode, Steps, Threads
 from lazyexpr.plan import axes, cuda_lanes, terms
 from lazyexpr.plan.cuda_interchange import with_longest_first
-from lazyexpr.plan.cuda_lanes import WIDEST_ACCESS, is_ordered, lanes_within, scans_along
+from lazyexpr.plan.cuda_lanes import MOST_BYTES, WIDEST_ACCESS, is_ordered, lanes_within, scans_along
 from lazyexpr.plan.lanes import is_scattered, transposed_reads
 from lazyexpr.plan.schedule import Schedule, round_up
 from lazyexpr.plan.split import Allocate, split
@@ -22,19 +22,17 @@ _FULL_MACHINE = 512  # blocks: about four for each multiprocessor of a large GPU
 _SCRATCH_BYTES = 1 << 14  # eight blocks of this size fit on a multiprocessor
 _STAGED_OPERANDS = 2
 _LONG_SWEEP = 1 << 14  # elements for one block
-_FOLD_TASKS = 2048
-_COLUMNS = 32
-_MAP_STEPS = 4
-_SQUARE = 64
-_SCAN_RUN = 1
-_LEAST_LANES = 4
-_LEAST_TEAM = 4
+_FOLD_TASKS = 4 * _FULL_MACHINE  # of a split fold: more would only lengthen its second kernel
+_COLUMNS = WARP  # threads across the columns of a fold, so that a warp reads whole lines
+_MAP_STEPS = 4  # in each task of a large map
+_SQUARE = 64  # the side of a transposed tile of elements of up to four bytes
+_LEAST_LANES = 4  # in a map, to share the arithmetic on indices
+_LEAST_TEAM = 4  # threads along a short row, or their stores would each fill a sliver of a sector
 
 # The bytes of inputs that a thread has in registers at each step.
 _MAP_BYTES = 32
 _FOLD_BYTES = 64
 _SCAN_BYTES = 64
-_ROW_BYTES = 128  # at the most, for the sake of holding a whole row
 
 
 class Gpu(NamedTuple):
@@ -150,16 +148,13 @@ def _choose_lanes(plan: _BlockSchedule) -> None:
     """Whole runs: enough to keep memory busy, unless that would leave the machine short of threads."""
     tree, axis = plan.tree, plan.lane_axis
     plan.lanes = plan.run = cuda_lanes.run_length(tree, axis, plan.staged)
-    if scans_along(tree, axis) and plan.run > 1:
-        plan.lanes = plan.run = plan.run * _SCAN_RUN
     if axis not in tree.rows:
         wanted = lanes_within(tree, axis, _SCAN_BYTES if scans_along(tree, axis) else _FOLD_BYTES)
     elif plan.staged or tree.children(axis):
         wanted = plan.run
     else:
-        wanted = max(
-            lanes_within(tree, axis, _MAP_BYTES), min(_LEAST_LANES, lanes_within(tree, axis, _ROW_BYTES))
-        )
+        least = min(_LEAST_LANES, lanes_within(tree, axis, MOST_BYTES))
+        wanted = max(least, lanes_within(tree, axis, _MAP_BYTES))
     while plan.lanes < wanted and tree.trips(axis) >= 2 * plan.lanes * cuda_lanes.BUSY_THREADS:
         plan.lanes *= 2
 
@@ -213,7 +208,7 @@ def _fit_lanes(plan: _BlockSchedule) -> None:
     """Just enough lanes to cover an inner loop in one step, if registers allow."""
     axis = plan.lane_axis
     share = round_up(-(-plan.tree.extents[axis] // plan.threads_of(axis).count), plan.run)
-    if share <= (plan.lanes if axis in plan.tree.rows else lanes_within(plan.tree, axis, _ROW_BYTES)):
+    if share <= (plan.lanes if axis in plan.tree.rows else lanes_within(plan.tree, axis, MOST_BYTES)):
         plan.lanes = share
 
 
@@ -222,15 +217,14 @@ def _tile_rows(plan: Schedule) -> None:
     tree, rows = plan.tree, plan.tree.rows
     plan.tiles = {row: plan.group(row) for row in rows}
     if len(rows) > 1 and not tree.children(rows[-1]) and plan.tasks >= 16 * _FULL_MACHINE:
-        plan.tiles[max(reversed(rows), key=lambda row: min(tree.extents[row] // plan.tiles[row], 4))] *= (
-            _MAP_STEPS
-        )
+        row = max(reversed(rows), key=lambda row: min(tree.extents[row] // plan.tiles[row], _MAP_STEPS))
+        plan.tiles[row] *= _MAP_STEPS
 
 
 def _tile_squares(plan: Schedule) -> None:
     """The block reads a square of each transposed operand along its own rows, into shared memory."""
     *outer, partner, lane_row = plan.tree.rows
-    side = _SQUARE if max(read.dtype.itemsize for read in plan.staged) <= 4 else 32
+    side = _SQUARE if max(read.dtype.itemsize for read in plan.staged) <= 4 else _SQUARE // 2
     across = side // plan.lanes
     down = min(_BLOCK // across, side)
     plan.threads = {lane_row: Threads(across), partner: Threads(down, across)}
