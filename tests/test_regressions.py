@@ -162,3 +162,10 @@ def test_a_total_that_is_a_result_and_is_also_read_in_another_shape(xp, reader):
 
     with lowered("splits"):
         assert_like_numpy(xp, program, ramp(601, dtype="i8"))
+
+
+def test_spreading_a_vector_over_itself_reads_the_old_values(xp):
+    """NumPy itself puts 1 in the place of the 2, as it copies one axis without a temporary."""
+    a = xp.arange(7)
+    a[::2] = a[:4]
+    assert a.tolist() == [0, 1, 1, 3, 2, 5, 3]

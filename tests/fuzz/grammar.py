@@ -227,7 +227,7 @@ PRODUCTS = Family(
     _is_short,
     [
         "$new = xp.{matmul|dot}($x, $factor)",
-        "$new = xp.matmul($x, xp.swapaxes($x, -1, -2))",
+        "$new = xp.matmul($x, xp.swapaxes($x, -1, -2)[..., :17])",
         "$new = xp.tensordot($x, $factor, 1)",
         "$new = xp.vecdot($x, $like)",
         "$new = xp.outer(xp.ravel($x)[:300], xp.ravel($t)[:$few])",

@@ -103,7 +103,7 @@ class Setting:
         """Either the whole array or one axis of it is just short of a threshold, at it or just past it."""
         size = self.dice.pick([size for size in thresholds.REAL if size <= most_elements])
         others = [self.dice.pick([2, 3, 17, 130, 515, 1025]) for _ in range(self.dice.pick([0, 1, 1, 1, 2]))]
-        others = others if math.prod(others) < size else others[:1]
+        others = others if math.prod(others) * 64 < size else others[:1]
         if size * math.prod(others) > most_elements or self.dice.chance(0.5):
             size //= math.prod(others)
         others.insert(self.dice.below(len(others) + 1), size + self.dice.pick([0, 1, -1, 37]))
@@ -272,7 +272,10 @@ class Blanks:
 
     def _assignable(self, text):
         """Where NumPy's own cast would leave the result open, ours is asked for by name."""
-        source, dtype = np.asarray(self._value(text)).dtype, self._x.dtype
+        value, target = np.asarray(self._value(text)), np.asarray(self._value("$target"))
+        if target.ndim == 1 and np.may_share_memory(value, target):
+            require(value.strides[-1:] == target.strides)  # or NumPy may read what it has just written
+        source, dtype = value.dtype, self._x.dtype
         is_open = is_bfloat16(dtype) or (kind_of(source) in "fc" and dtype.kind in "iu")
         if source == dtype or not is_open:
             return text
