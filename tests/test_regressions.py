@@ -169,3 +169,9 @@ def test_spreading_a_vector_over_itself_reads_the_old_values(xp):
     a = xp.arange(7)
     a[::2] = a[:4]
     assert a.tolist() == [0, 1, 1, 3, 2, 5, 3]
+
+
+def test_vecdot_of_a_narrower_broadcast_has_numpy_s_strides(xp):
+    a, b = ramp(3, 2, dtype="i2"), ramp(2, dtype="i8")
+    got = lx.vecdot(lx.broadcast_to(xp.asarray(a), (4, 3, 2)), xp.asarray(b))
+    assert got.strides == np.vecdot(np.broadcast_to(a, (4, 3, 2)), b).strides

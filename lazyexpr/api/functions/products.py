@@ -94,7 +94,8 @@ def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Tensor:
         raise ValueError(f"vecdot: vectors of {left.shape[-1]} and {right.shape[-1]} elements do not match")
     dtype = _product_dtype(left.dtype, right.dtype)
     working = reductions.working_dtype(dtype)
-    left, right = left.astype(working, copy=False), right.astype(working, copy=False)
+    if np.result_type(left.dtype, right.dtype) != working:  # a needless cast would reorder a broadcast
+        left, right = left.astype(working, copy=False), right.astype(working, copy=False)
     products = (left.conj() if dtype.kind == "c" else left) * right
     return reductions.sum(products, -1, working).astype(dtype, copy=False)
 
