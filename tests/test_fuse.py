@@ -1,6 +1,7 @@
 """`fuse(f)` equals `f`, whatever changes between calls."""
 
 import dataclasses
+import enum
 import functools
 import math
 import pickle
@@ -538,3 +539,117 @@ def test_assign_checks_everything_before_it_writes(xp):
     with pytest.raises(ValueError, match="broadcast"):
         lx.assign((a, a * 2), (b, a))
     assert_array_equal(host(a), ramp(9))
+
+
+def times_scale(function):
+    @functools.wraps(function)
+    def wrapper(x):
+        return function(x) * SCALE
+
+    return wrapper
+
+
+class TimesScale:
+    def __init__(self, function):
+        functools.update_wrapper(self, function, updated=())
+
+    def __call__(self, x):
+        return x * SCALE
+
+
+@functools.singledispatch
+def dispatched(x):
+    return x * SCALE
+
+
+class Scaling:
+    def apply(self, x):
+        return x * SCALE
+
+
+class Mode(Scaling, enum.Enum):
+    FAST = 1
+
+
+class Level(Scaling, enum.IntFlag):
+    LOW = 1
+
+
+class Gain(Scaling, float):
+    pass
+
+
+class Pair(Scaling, namedtuple("Pair", "a b")):
+    pass
+
+
+READERS_OF_A_GLOBAL = {
+    "wrapped ufunc": (times_scale(np.square), True),
+    "wrapped function of ours": (times_scale(lx.exp), True),
+    "wrapping object": (TimesScale(lx.exp), True),
+    "singledispatch": (dispatched, False),
+    "frompyfunc": (lambda x, times=np.frompyfunc(lambda k: k * SCALE, 1, 1): x * times(1), False),  # noqa: B008
+    "enum": (Mode.FAST, True),
+    "flag": (Level.LOW, True),
+    "float subclass": (Gain(1), True),
+    "named tuple": (Pair(1, 2), True),
+}
+
+
+@pytest.mark.parametrize("is_argument", [False, True])
+@pytest.mark.parametrize("name", READERS_OF_A_GLOBAL)
+def test_a_global_is_noticed_behind_wrappers_and_subclasses(monkeypatch, name, is_argument):
+    (reader, is_replayed), x = READERS_OF_A_GLOBAL[name], lx.asarray(ramp(4))
+
+    def function(x, given):
+        chosen = given if is_argument else captured
+        return chosen(x) if callable(chosen) else chosen.apply(x)
+
+    given, captured = (reader, None) if is_argument else (None, reader)
+    fused, counts = lx.fuse(function), Counting()
+    for scale in (2.0, 2.0, 5.0, 5.0):
+        monkeypatch.setitem(globals(), "SCALE", scale)
+        assert_array_equal(fused(x, given), function(x, given))
+    assert counts.traces == 2 * is_replayed
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: lambda: 0,
+        lambda: functools.partial(abs),
+        lambda: lx.fuse(abs),
+        lambda: Gain(1),
+        lambda: Pair(1, 2),
+    ],
+    ids=["function", "partial", "fused", "float subclass", "named tuple"],
+)
+def test_an_attribute_of_any_argument_is_noticed(make):
+    holder, fused = make(), lx.fuse(lambda x, c: x * c.k)
+    for holder.k in (2.0, 2.0, 5.0):
+        assert_array_equal(fused(ramp(4), holder), ramp(4) * holder.k)
+
+
+def test_replaced_defaults_attributes_and_classes_are_noticed():
+    class Shift:
+        def apply(self, x):
+            return x + self.k
+
+    class Stretch:
+        def apply(self, x):
+            return x * self.k
+
+    def function(x, a=1, *, b=1):
+        return holder.apply(x) * a + b
+
+    holder, fused = Shift(), lx.fuse(function)
+    for target, name, value in [
+        (holder, "k", 2),
+        (function, "__defaults__", (3,)),
+        (function, "__kwdefaults__", {"b": 4}),
+        (holder, "__dict__", {"k": 5}),
+        (holder, "__class__", Stretch),
+    ]:
+        setattr(target, name, value)
+        for _ in range(3):
+            assert_array_equal(fused(ramp(4)), function(ramp(4)))

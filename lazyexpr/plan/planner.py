@@ -107,7 +107,7 @@ class _Assembler:
         reads = [_memory_of(self.entries, operand)[0] for operand in inputs]
         computes = (*(operand for operand in inputs if operand not in reads), position)
         read_bytes = sum(self.entries[operand].layout.nbytes for operand in inputs)
-        account = Account(computes, tuple(reads), (position,), "NumPy's BLAS", read_bytes, layout.nbytes)
+        account = Account(computes, tuple(reads), (position,), "", read_bytes, layout.nbytes)
         return _Draft(position, account, reads, [position])
 
     def _kernels(self, fusion: Fusion) -> list[_Draft]:

@@ -19,7 +19,7 @@ class Account:
     computes: tuple[int, ...]
     reads: tuple[int, ...]
     stores: tuple[int, ...]
-    schedule: str
+    schedule: str  # empty for a library call, which the backend describes
     bytes_read: int
     bytes_written: int
 

@@ -21,7 +21,7 @@ from lazyexpr.expression.operations import SCALAR
 from lazyexpr.runtime.memory import Storage
 from lazyexpr.tracing.aliasing import Stretches
 from lazyexpr.tracing.recorder import Recorder
-from lazyexpr.tracing.state import IMMUTABLE, UntraceableError
+from lazyexpr.tracing.state import UntraceableError, is_immutable
 from lazyexpr.tracing.trace import Number, Returned, Trace
 
 _ARRAYS = (Tensor, np.ndarray, np.number, np.bool_)
@@ -39,7 +39,8 @@ class Arguments:
             raise UntraceableError("it was given an ndarray that no tensor can stand for")
         self.arrays = [_as_tensor(x) for x in given]
         self.numbers = [x for x in self.originals if type(x) in WEAK]
-        self.objects = [x for x in self.originals if not isinstance(x, (*_ARRAYS, *IMMUTABLE))]
+        self.objects = [x for x in self.originals if not (isinstance(x, _ARRAYS) or is_immutable(x))]
+        self.objects += _objects_in_branches(self._tree)
         self.gives_ndarrays = _gives_ndarrays(given)
         self._given = {id(tensor): x for tensor, x in zip(self.arrays, given, strict=True)}
 
@@ -143,7 +144,7 @@ def _kind(x: Any) -> Any:
         return "array"
     if type(x) in WEAK:
         return type(x)
-    return (type(x), repr(x)) if isinstance(x, IMMUTABLE) else "object"
+    return (type(x), repr(x)) if is_immutable(x) else "object"
 
 
 def _is_plain(array: NDArray[Any]) -> bool:
@@ -175,6 +176,17 @@ def _in_memory(tensor: Tensor) -> Tensor:
 def _containers(tree: Any) -> list[Any]:
     """The lists and dicts in a tree."""
     return [each for each in subtrees(tree) if is_branch(each) and not isinstance(each, tuple)]
+
+
+def _objects_in_branches(tree: Any) -> list[Any]:
+    """What a tree holds besides its leaves: the classes of named tuples, and keys that are objects."""
+    found: list[Any] = []
+    for each in filter(is_branch, subtrees(tree)):
+        if isinstance(each, dict):
+            found += [key for key in each if not is_immutable(key)]
+        elif type(each) not in (tuple, list):
+            found.append(type(each))
+    return found
 
 
 def _members(container: Any) -> list[Any]:

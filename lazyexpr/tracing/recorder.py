@@ -1,6 +1,7 @@
 """Watches one real run of a function, and writes down its trace."""
 
 import ctypes
+import enum
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -14,7 +15,7 @@ from lazyexpr.expression.operations import LOAD, SCALAR
 from lazyexpr.runtime.executable import Executable
 from lazyexpr.runtime.memory import Storage
 from lazyexpr.tracing.aliasing import Stretches, span
-from lazyexpr.tracing.state import IMMUTABLE
+from lazyexpr.tracing.state import is_immutable
 from lazyexpr.tracing.trace import Local, Number, Pointer, Returned, Slot, Trace
 
 
@@ -67,7 +68,7 @@ class Recorder:
         if is_traced(result):
             return Number(result.place, None) if result.formulas is self.trace.formulas else result.value
         if not isinstance(result, Tensor):
-            if not isinstance(result, IMMUTABLE):
+            if not (is_immutable(result) or isinstance(result, enum.Enum)):
                 self.refusal = f"it returns a {type(result).__name__}"
             return result
         if id(result) in self._places:

@@ -5,7 +5,9 @@ import dis
 import enum
 import functools
 import operator
+import re
 import types
+import weakref
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -17,25 +19,15 @@ from lazyexpr.expression.node import Node
 from lazyexpr.expression.operations import LOAD
 from lazyexpr.tracing.aliasing import span
 
-IMMUTABLE = (
-    type(None),
-    bool,
-    int,
-    float,
-    complex,
-    str,
-    bytes,
-    range,
-    type(Ellipsis),
-    type(NotImplemented),
-    np.generic,
-    np.dtype,
-    enum.Enum,
-)
+_IMMUTABLE = {bool, int, float, complex, str, bytes, range}
+_IMMUTABLE |= {types.NoneType, types.EllipsisType, types.NotImplementedType}
+
+# An instance of a subclass of these holds nothing that can change but its attributes.
+_TRANSPARENT_BASES = {*_IMMUTABLE, tuple, frozenset, types.SimpleNamespace}
 
 # Code from these packages gives the same result for the same arguments, bar the names below.
 _PURE_PACKAGES = {"lazyexpr", "numpy", "math", "cmath", "operator", "_operator", "itertools", "builtins"}
-_PURE_PACKAGES |= {"functools", "_functools", "collections", "typing", "abc"}
+_PURE_PACKAGES |= {"functools", "_functools", "collections", "typing", "abc", "enum"}
 _IMPURE_NAMES = {"print", "input", "open", "eval", "exec", "globals", "vars", "id", "breakpoint", "type"}
 _IMPURE_NAMES |= {"getattr", "__import__", "default_rng", "RandomState", "pullback"}
 _IMPURE_NAMES |= {"load", "loadtxt", "genfromtxt", "fromfile", "memmap", "load_mshadow"}
@@ -47,6 +39,14 @@ _MISSING = object()
 
 class UntraceableError(Exception):
     """Replaying could differ from calling. The message says why."""
+
+
+def is_immutable(value: Any) -> bool:
+    """A subclass does not count: it may have attributes, and methods that read anything."""
+    kind = value.__class__
+    if kind in _IMMUTABLE or isinstance(value, np.dtype):
+        return True
+    return isinstance(value, np.generic) and kind is value.dtype.type and kind is not np.void
 
 
 class Transparent:
@@ -61,19 +61,24 @@ class State:
     def __init__(self, roots: Iterable[Any]) -> None:
         self.tensors: list[Tensor] = []  # these count as further arguments
         self._entries: list[tuple[Mapping[str, Any], str, Any]] = []
-        self._codes: list[tuple[types.FunctionType, types.CodeType]] = []
+        self._functions: list[tuple[types.FunctionType, types.CodeType, Any, Any]] = []
         self._checks: list[Callable[[], bool]] = []
         self._ranges: list[tuple[int, int]] = []  # of the ndarrays, whose contents become constants
         self._seen: dict[int, Any] = {}
         self._names: set[str] = set()  # every global and attribute name that the code mentions
         self._modules: dict[types.ModuleType, set[str]] = {}
+        self._attributes: list[tuple[Mapping[str, Any], set[str]]] = []  # of callables
         self._stack = list(roots)
         while self._stack:
             while self._stack:
                 self._visit(self._stack.pop())
-            # Any function may be handed any module, so look in each for all the names.
+            # Any function may be handed any module or callable, so look in each for all the names.
             for module, looked_up in self._modules.items():
                 self._visit_module(module, self._names - looked_up)
+                looked_up |= self._names
+            for attributes, looked_up in self._attributes:
+                for name in (self._names & attributes.keys()) - looked_up:
+                    self._watch_name(attributes, name)
                 looked_up |= self._names
         self._seen.clear()  # an object is watched through its attributes, so it is free to die
 
@@ -81,8 +86,10 @@ class State:
         for namespace, name, value in self._entries:
             if namespace.get(name, _MISSING) is not value:
                 return False
-        for function, code in self._codes:
-            if function.__code__ is not code:
+        for function, code, defaults, keyword_defaults in self._functions:
+            if function.__code__ is not code or function.__defaults__ is not defaults:
+                return False
+            if function.__kwdefaults__ is not keyword_defaults:
                 return False
         for check in self._checks:  # noqa: SIM110 (a generator would be slower, on every call)
             if not check():
@@ -97,7 +104,7 @@ class State:
                 raise UntraceableError("an argument shares memory with an ndarray that it can also reach")
 
     def _visit(self, value: Any) -> None:
-        if isinstance(value, IMMUTABLE) or id(value) in self._seen:
+        if is_immutable(value) or id(value) in self._seen:
             return
         self._seen[id(value)] = value
         if len(self._seen) + len(self._stack) > _MOST_VALUES:
@@ -109,7 +116,8 @@ class State:
             contents = value.shape, value.tobytes()
             self._checks.append(lambda: (value.shape, value.tobytes()) == contents)
         elif isinstance(value, tuple | frozenset):
-            self._stack += [*value, type(value)]
+            self._stack += value
+            self._visit_object(value)
         elif type(value) in (list, set):
             self._watch(lambda: value)
         elif type(value) is dict:
@@ -121,25 +129,25 @@ class State:
         elif isinstance(value, types.MethodType):
             self._stack += [value.__func__, value.__self__]
         elif isinstance(value, functools.partial):
-            self._stack += [value.func, value.args, value.keywords]
+            self._stack += [value.func, value.args, value.keywords, type(value)]
+            self._attributes.append((vars(value), set()))
         elif isinstance(value, property):
             self._stack += [value.fget, value.fset]
         elif isinstance(value, staticmethod | classmethod | Transparent):
             self._stack.append(value.__wrapped__)
+            self._attributes.append((vars(value), set()))
         elif isinstance(value, types.FunctionType) and value.__globals__.get("__name__") == _GRADIENTS:
             if value.__name__ in _IMPURE_NAMES:
                 raise UntraceableError(f"it uses {value.__name__}")
             self._stack.append(getattr(value, "__wrapped__", None))  # the function that it differentiates
+            self._attributes.append((vars(value), set()))
         elif callable(value) and hasattr(value, "__name__") and _is_library_code(value):
             if value.__name__ in _IMPURE_NAMES:
                 raise UntraceableError(f"it uses {value.__name__}")
         elif isinstance(value, types.FunctionType):
             self._visit_function(value)
         elif isinstance(value, type):
-            self._stack += value.__bases__
-            self._watch(
-                lambda: [member for name, member in vars(value).items() if _is_behaviour(name, member)]
-            )
+            self._watch(lambda: [*value.__bases__, *_behaviour(value)])
         else:
             self._visit_object(value)
 
@@ -161,7 +169,7 @@ class State:
 
     def _visit_function(self, function: types.FunctionType) -> None:
         codes, used_globals = [function.__code__], set()
-        self._codes.append((function, function.__code__))  # reloading tools swap it
+        self._functions.append((function, function.__code__, function.__defaults__, function.__kwdefaults__))
         for code in codes:
             codes += [constant for constant in code.co_consts if isinstance(constant, types.CodeType)]
             self._names.update(code.co_names)
@@ -175,8 +183,7 @@ class State:
             if name not in function.__globals__:
                 self._stack.append(getattr(builtins, name, None))
         self._stack += [function.__defaults__, function.__kwdefaults__]
-        for name in self._names & vars(function).keys():
-            self._watch_name(vars(function), name)
+        self._attributes.append((vars(function), set()))
         for cell in function.__closure__ or ():
             try:
                 contents = cell.cell_contents
@@ -194,12 +201,20 @@ class State:
 
     def _visit_object(self, value: Any) -> None:
         """Only an ordinary Python object shows all its state."""
-        kinds = type(value).__mro__[:-1]
-        is_ordinary = all(kind is types.SimpleNamespace or "__dict__" in dir(kind) for kind in kinds)
-        is_in_python = all(kind is types.SimpleNamespace or _is_written_in_python(kind) for kind in kinds)
-        if not (is_ordinary and is_in_python):
-            raise UntraceableError(f"it uses a {type(value).__name__}, whose state cannot be watched")
-        self._stack += [*([vars(value)] if kinds else []), type(value)]
+        kind = type(value)
+        bases = [base for base in kind.__mro__[:-1] if base not in _TRANSPARENT_BASES]
+        if not all(map(_is_written_in_python, bases)):
+            raise UntraceableError(f"it uses a {kind.__name__}, whose state cannot be watched")
+        self._stack.append(kind)
+        if (attributes := getattr(value, "__dict__", None)) is not None:
+            self._stack.append(attributes)
+            holder = weakref.ref(value) if kind.__weakrefoffset__ else lambda: value
+            self._checks.append(functools.partial(_is_still, holder, kind, attributes))
+
+
+def _is_still(holder: Callable[[], Any], kind: type, attributes: Mapping[str, Any]) -> bool:
+    value = holder()
+    return type(value) is kind and vars(value) is attributes
 
 
 def _holds(cell: types.CellType, value: Any) -> bool:
@@ -211,16 +226,33 @@ def _is_pure_module(name: str) -> bool:
 
 
 def _is_library_code(value: Any) -> bool:
+    """`functools.wraps` copies `__module__`, so that alone does not tell whose code a wrapper is."""
     owner = getattr(value, "__self__", None)
     if owner is not None and not isinstance(owner, types.ModuleType):
         return False  # a method of some built-in object
-    module = getattr(value, "__module__", None) or ""
-    return isinstance(value, np.ufunc) or value is types.SimpleNamespace or _is_pure_module(module)
+    if isinstance(value, np.ufunc):
+        return not value.__name__.endswith("(vectorized)")  # which `frompyfunc` makes of Python code
+    claims_to_be = _is_pure_module(getattr(value, "__module__", None) or "")
+    if not isinstance(value, types.FunctionType):
+        is_wrapper = isinstance(value, np.vectorize) or not _is_pure_module(type(value).__module__)
+        return value is types.SimpleNamespace or (claims_to_be and not is_wrapper)
+    home = value.__globals__.get("__name__") or ""
+    if _is_pure_module(home) and value.__closure__ and (home == "functools" or not claims_to_be):
+        raise UntraceableError(f"it uses {value.__name__}, which a library has wrapped")
+    return _is_pure_module(home)
 
 
 def _is_written_in_python(kind: type) -> bool:
     is_mutable_heap_type = kind.__flags__ & (1 << 9) and not kind.__flags__ & (1 << 8)
     return bool(is_mutable_heap_type) and not vars(kind).get("__slots__")
+
+
+def _behaviour(kind: type) -> list[Any]:
+    members: Iterable[tuple[str, Any]] = vars(kind).items()
+    if isinstance(kind, enum.EnumType):  # whose bookkeeping has one underscore at each end
+        own = {name: member for name, member in members if not re.fullmatch(r"_[^_].*_", name)}
+        members = {**own, **kind.__members__}.items()
+    return [member for name, member in members if _is_behaviour(name, member)]
 
 
 def _is_behaviour(name: str, member: Any) -> bool:

@@ -10,8 +10,11 @@ from typing import Any
 
 
 def is_branch(tree: Any) -> bool:
-    kind = type(tree)
-    return kind in (tuple, list, dict, OrderedDict) or (isinstance(tree, tuple) and hasattr(kind, "_make"))
+    return type(tree) in (tuple, list, dict, OrderedDict) or (isinstance(tree, tuple) and _is_named(tree))
+
+
+def _is_named(tree: Any) -> bool:
+    return hasattr(tree, "_make") and not getattr(tree, "__dict__", None)
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
@@ -21,8 +24,8 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
         return kind([map_leaves(function, item) for item in tree])
     if kind is dict or kind is OrderedDict:
         return kind({key: map_leaves(function, item) for key, item in tree.items()})
-    if isinstance(tree, tuple) and hasattr(tree, "_make"):
-        return tree._make([map_leaves(function, item) for item in tree])
+    if isinstance(tree, tuple) and _is_named(tree):
+        return kind._make([map_leaves(function, item) for item in tree])
     return function(tree)
 
 
