@@ -175,3 +175,22 @@ def test_vecdot_of_a_narrower_broadcast_has_numpy_s_strides(xp):
     a, b = ramp(3, 2, dtype="i2"), ramp(2, dtype="i8")
     got = lx.vecdot(lx.broadcast_to(xp.asarray(a), (4, 3, 2)), xp.asarray(b))
     assert got.strides == np.vecdot(np.broadcast_to(a, (4, 3, 2)), b).strides
+
+
+@pytest.mark.parametrize(
+    "rearrange",
+    [
+        lambda m, x: m.permute_dims(x, []),
+        lambda m, x: m.reshape(x, ()),
+        lambda m, x: m.squeeze(x),
+        lambda m, x: m.flip(x[...]),
+        lambda m, x: x.T,
+    ],
+)
+def test_a_value_without_new_axes_stays_a_value(xp, rearrange):
+    def program(m, x):
+        value = rearrange(m, x.sum())
+        value.reshape(1)[0] = 99
+        return value
+
+    assert_like_numpy(xp, program, ramp(3))

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 from numpy.lib.array_utils import normalize_axis_index
 
 from lazyexpr.api.core.arguments import Axes, ShapeLike, as_axes, as_order, as_shape, c_or_f, checked_shape
-from lazyexpr.api.core.handle import READ_ONLY, owner, view, wrap
+from lazyexpr.api.core.handle import READ_ONLY, VALUE, owner, result, view, wrap
 from lazyexpr.api.core.operands import converted, tensor_of
 from lazyexpr.expression import views
-from lazyexpr.expression.layout import broadcast_shapes, copy_order, iteration_order
+from lazyexpr.expression.layout import Layout, broadcast_shapes, copy_order, iteration_order
 
 if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor
@@ -21,9 +21,16 @@ def _viewable(x: Any) -> Tensor:
     return owner(tensor_of(x))
 
 
+def _rearranged(given: Tensor, layout: Layout) -> Tensor:
+    """A view; but a value, which has no axes to rearrange, stays a value as NumPy's scalars do."""
+    return result(converted(given._node, given.dtype)) if given._access is VALUE else view(given, layout)
+
+
 def reshape(x: Any, /, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> Tensor:
     """The same elements under a new shape, in which one extent may be -1."""
-    x = _viewable(x)
+    x = tensor_of(x)
+    if x._access is VALUE and as_shape(shape):
+        x = owner(x)
     shape = views.resolve_shape(as_shape(shape), x.size)
     if order != "C":
         order = as_order(order, allowed="CFA")
@@ -31,7 +38,7 @@ def reshape(x: Any, /, shape: ShapeLike, order: str = "C", *, copy: bool | None 
             return transpose(reshape(transpose(x), shape[::-1], copy=copy))
     layout = None if copy else views.reshaped(x._node.layout, shape)
     if layout is not None:
-        return view(x, layout)
+        return _rearranged(x, layout)
     if copy is False:
         raise ValueError(
             f"unable to avoid a copy while reshaping {x.shape} with strides {x.strides} to {shape}"
@@ -55,11 +62,11 @@ def axes_in_order(x: Tensor, order: str) -> Tensor:
 
 def permute_dims(x: Any, /, axes: Sequence[int] | None = None) -> Tensor:
     """The axes in the given order; reversed by default."""
-    x = _viewable(x)
+    x = tensor_of(x)
     if axes is not None and len(axes := as_shape(axes)) != x.ndim:
         raise ValueError(f"axes {axes} don't match an array of {x.ndim} dimensions")
     order = range(x.ndim)[::-1] if axes is None else as_axes(axes, x.ndim)
-    return view(x, views.permuted(x._node.layout, order))
+    return _rearranged(x, views.permuted(x._node.layout, order))
 
 
 transpose = permute_dims
@@ -82,7 +89,7 @@ def matrix_transpose(x: Any, /) -> Tensor:
 
 def moveaxis(x: Any, /, source: Axes, destination: Axes) -> Tensor:
     """Some axes moved to new places, with the others keeping their order."""
-    x = _viewable(x)
+    x = tensor_of(x)
     sources, destinations = as_axes(source, x.ndim), as_axes(destination, x.ndim)
     if len(sources) != len(destinations):
         raise ValueError("`source` and `destination` must have the same number of axes")
@@ -93,23 +100,21 @@ def moveaxis(x: Any, /, source: Axes, destination: Axes) -> Tensor:
 
 def flip(x: Any, /, axis: Axes | None = None) -> Tensor:
     """The elements in reverse order along the given axes; along all by default."""
-    x = _viewable(x)
+    x = tensor_of(x)
     axes = as_axes(axis, x.ndim)
-    return view(
-        x,
-        *views.sliced(
-            x._node.layout, tuple(slice(None, None, -1 if a in axes else 1) for a in range(x.ndim))
-        ),
-    )
+    if not x.ndim:
+        return result(converted(x._node, x.dtype))  # NumPy indexes it with (), which gives a scalar
+    key = tuple(slice(None, None, -1 if a in axes else 1) for a in range(x.ndim))
+    return view(x, *views.sliced(x._node.layout, key))
 
 
 def squeeze(x: Any, /, axis: Axes | None = None) -> Tensor:
     """Without the given axes of length one; without all of them by default."""
-    x = _viewable(x)
+    x = tensor_of(x)
     axes = [a for a, extent in enumerate(x.shape) if extent == 1] if axis is None else as_axes(axis, x.ndim)
     if any(x.shape[a] != 1 for a in axes):
         raise ValueError(f"cannot squeeze out axis {axis} of shape {x.shape}: its size is not one")
-    return view(x, views.permuted(x._node.layout, [a for a in range(x.ndim) if a not in axes]))
+    return _rearranged(x, views.permuted(x._node.layout, [a for a in range(x.ndim) if a not in axes]))
 
 
 def expand_dims(x: Any, /, axis: Axes = 0) -> Tensor:
