@@ -222,6 +222,7 @@ def test_only_tensors_on_the_host_fall_back(xp):
                 call(a)
 
 
+@pytest.mark.filterwarnings("ignore:a tensor that is being differentiated")
 def test_a_fallback_never_hides_a_gradient():
     x = lx.asarray([3.0, 1.0, 2.0])
     assert lx.grad(lambda x: x[np.argsort(x)][0])(x).tolist() == [0, 1, 0]

@@ -63,7 +63,7 @@ class Programs(RuleBasedStateMachine):
             self.functions = Functions(self.program)
 
     @precondition(lambda self: len(self.program.variables) > 1)
-    @rule(choices=_choices(1))
+    @rule(choices=_choices(64))
     def drop(self, choices):
         with self.step(choices):
             self.program.drop()
