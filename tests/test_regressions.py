@@ -10,7 +10,7 @@ from ml_dtypes import bfloat16
 
 import lazyexpr as lx
 import lazyexpr.numpy as lazy_numpy
-from tests.checks import assert_like_numpy, ramp
+from tests.checks import assert_like_numpy, ramp, run_python
 from tests.fuzz.thresholds import lowered
 from tests.support import host
 
@@ -194,3 +194,8 @@ def test_a_value_without_new_axes_stays_a_value(xp, rearrange):
         return value
 
     assert_like_numpy(xp, program, ramp(3))
+
+
+def test_eager_mode_saturates_casts_as_kernels_do():
+    code = "print(*(lx.asarray([-1e30, -1.5, lx.nan, 1e30]).astype(t).tolist() for t in ('uint8', 'int64')))"
+    assert run_python(code, LAZYEXPR_EAGER="1") == f"[0, 0, 0, 255] {[-(2**63), -1, 0, 2**63 - 1]}"

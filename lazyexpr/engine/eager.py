@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lazyexpr.counters import count_fallback
+from lazyexpr.dtypes import F64, kind_of
 from lazyexpr.engine import recording
 from lazyexpr.expression import operations as ops
 from lazyexpr.expression.layout import Layout
@@ -109,7 +110,18 @@ def _apply(operator: Operator, operands: list[Array], dtype: np.dtype[Any]) -> A
     if operator.name != "cast":
         return operator.reference(*operands)
     (operand,) = operands
+    if dtype.kind in "iu" and kind_of(operand.dtype) in "fc":
+        return _saturated(operand.real.astype(F64), dtype)
     return (operand if dtype.kind in "bc" else operand.real).astype(dtype)
+
+
+def _saturated(x: Array, dtype: np.dtype[Any]) -> Array:
+    """As a kernel casts: NumPy leaves the result open for NaN and for what does not fit."""
+    limits = np.iinfo(dtype)
+    is_high = x >= limits.max
+    result = np.where(is_high | np.isnan(x), 0, np.maximum(x, limits.min)).astype(dtype)
+    result[is_high] = limits.max
+    return result
 
 
 def _ufunc(monoid: Monoid) -> np.ufunc | None:
