@@ -26,7 +26,7 @@ _FOLD_TASKS = 4 * _FULL_MACHINE  # of a split fold: more would only lengthen its
 _COLUMNS = WARP  # threads across the columns of a fold, so that a warp reads whole lines
 _MAP_STEPS = 4  # in each task of a large map
 _SQUARE = 64  # the side of a transposed tile of elements of up to four bytes
-_LEAST_LANES = 4  # in a map, to share the arithmetic on indices
+_LEAST_LANES = 4  # in a map without wide accesses, to share the arithmetic on indices
 _LEAST_TEAM = 4  # threads along a short row, or their stores would each fill a sliver of a sector
 
 # The bytes of inputs that a thread has in registers at each step.
@@ -153,7 +153,7 @@ def _choose_lanes(plan: _BlockSchedule) -> None:
     elif plan.staged or tree.children(axis):
         wanted = plan.run
     else:
-        least = min(_LEAST_LANES, lanes_within(tree, axis, MOST_BYTES))
+        least = min(_LEAST_LANES, lanes_within(tree, axis, MOST_BYTES)) if plan.run == 1 else plan.run
         wanted = max(least, lanes_within(tree, axis, _MAP_BYTES))
     while plan.lanes < wanted and tree.trips(axis) >= 2 * plan.lanes * cuda_lanes.BUSY_THREADS:
         plan.lanes *= 2
