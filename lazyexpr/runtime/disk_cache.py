@@ -27,13 +27,14 @@ def directory() -> Path:
 def cached(key: str, make: Callable[[], bytes]) -> bytes:
     """What `make` gives. `key` must hold everything that the result depends on."""
     digest = hashlib.sha256(key.encode()).digest()
-    path = directory() / f"kernels-{digest[0] % _FOLDERS:x}" / digest.hex()
+    folder = directory() / f"kernels-{digest[0] % _FOLDERS:x}"
+    path = os.path.join(folder, digest.hex())  # a Path would intern the name of every entry
     with contextlib.suppress(OSError):
         if (code := _read(path, digest)) is not None:
             return code
     code = make()
     with contextlib.suppress(OSError):
-        _write(path, _checksum(digest, code) + code)
+        _write(folder, path, _checksum(digest, code) + code)
     return code
 
 
@@ -41,8 +42,8 @@ def _checksum(digest: bytes, code: bytes) -> bytes:
     return hashlib.sha256(digest + code).digest()
 
 
-def _read(path: Path, digest: bytes) -> bytes | None:
-    with path.open("rb") as file:
+def _read(path: str, digest: bytes) -> bytes | None:
+    with open(path, "rb") as file:
         status = os.fstat(file.fileno())
         if status.st_uid != os.geteuid() or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
             return None
@@ -52,17 +53,17 @@ def _read(path: Path, digest: bytes) -> bytes | None:
     return code if checksum == _checksum(digest, code) else None
 
 
-def _write(path: Path, content: bytes) -> None:
-    path.parent.parent.mkdir(0o700, parents=True, exist_ok=True)
-    path.parent.mkdir(0o700, exist_ok=True)
-    descriptor, draft = tempfile.mkstemp(dir=path.parent)
+def _write(folder: Path, path: str, content: bytes) -> None:
+    folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+    folder.mkdir(0o700, exist_ok=True)
+    descriptor, draft = tempfile.mkstemp(dir=folder)
     try:
         with open(descriptor, "wb") as file:
             file.write(content)
         os.replace(draft, path)
     finally:
-        Path(draft).unlink(missing_ok=True)  # as after a full disk
-    _trim(path.parent)
+        _remove(draft)  # as after a full disk
+    _trim(folder)
 
 
 def _trim(folder: Path) -> None:
@@ -76,4 +77,9 @@ def _trim(folder: Path) -> None:
     for _, nbytes, path in sorted(entries, reverse=True):
         room -= nbytes
         if room < 0:
-            Path(path).unlink(missing_ok=True)
+            _remove(path)
+
+
+def _remove(path: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(path)
