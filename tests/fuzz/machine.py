@@ -114,6 +114,7 @@ def search(comparison, programs, most_elements, seed=0, shrinks=True, tally=None
     """Run programs, each on a new `comparison()`. A difference is raised, with its program as a note."""
     tally = tally or Tally()
     settings = hypothesis.settings(
+        hypothesis.settings.get_profile("default"),  # left to itself, it takes another where CI is set
         max_examples=programs,
         stateful_step_count=_STEPS,
         phases=[hypothesis.Phase.generate, *[hypothesis.Phase.shrink] * shrinks],
