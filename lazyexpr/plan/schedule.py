@@ -43,6 +43,9 @@ class Schedule:
         extent = self.nest.extents[axis]
         return round_up(min(extent, self.tiles.get(axis, extent)), self.group(axis))
 
+    def lane_axis_around(self, term: Term) -> int | None:
+        return next((axis for axis in self.tree.paths[term.home] if axis in self.modes), None)
+
     def is_gathered(self, term: Term, axis: int) -> bool:
         """Whether memory serves this term one element at a time, with lanes along `axis`."""
         return lanes.is_scattered(term, axis)

@@ -14,10 +14,10 @@ from lazyexpr.maths.elements import register_type
 from lazyexpr.operators import Operator
 from lazyexpr.plan import terms
 from lazyexpr.plan.index import Affine
+from lazyexpr.plan.keeping import is_worth_hoisting, is_worth_keeping
 from lazyexpr.plan.schedule import Schedule
 from lazyexpr.plan.terms import ROOT, Term, in_order
 
-_WORTH_KEEPING = 8  # in the units of Operator.cost
 _SHORT_SWEEP = 32
 
 
@@ -129,7 +129,7 @@ class Sequencer:
             own = shared[sweep][0]
 
             def stop(term: Term, own: dict[Term, ir.Linear] = own) -> bool:
-                if term in first_in and term not in own and self._worth_keeping(term):
+                if term in first_in and term not in own and is_worth_keeping(self.schedule, term):
                     keeps = shared[first_in[term]][1]
                     if place := keeps.get(term) or self._reserve(term, [term.home]):
                         own[term] = keeps[term] = place
@@ -141,33 +141,9 @@ class Sequencer:
                     first_in.setdefault(term, sweep)
         return shared
 
-    def _worth_keeping(self, term: Term) -> bool:
-        if isinstance(term.op, terms.Fold | terms.Scan):
-            return False  # its parts are kept instead
-        if self._has_one_step(term.home):
-            return True
-        cone = list(in_order([term], lambda other: other.home < term.home))
-        if any(isinstance(other.op, terms.Fold | terms.Scan) or self._is_gathered(other) for other in cone):
-            return True
-        return sum(other.cost for other in cone) >= _WORTH_KEEPING
-
-    def _has_one_step(self, axis: int) -> bool:
-        return axis != ROOT and self.schedule.steps(axis) is not ir.Steps.ANY
-
-    def _lane_axis(self, axis: int) -> int | None:
-        return next((outer for outer in self.tree.paths[axis] if outer in self.schedule.modes), None)
-
-    def _is_gathered(self, term: Term) -> bool:
-        lane_axis = self._lane_axis(term.home)
-        return (
-            lane_axis is not None
-            and isinstance(term.op, terms.Read)
-            and self.schedule.is_gathered(term, lane_axis)
-        )
-
     def _reserve(self, term: Term, axes: list[int]) -> ir.Linear | None:
         """Scratch memory for a term at each step of `axes`, if there is room."""
-        lane_axis = self._lane_axis(term.home)
+        lane_axis = self.schedule.lane_axis_around(term)
         itemsize = register_type(term.dtype).itemsize * (2 if term.dtype.kind == "c" else 1)
         step = itemsize * (1 if lane_axis is None or lane_axis in axes else self.schedule.lanes)
         steps: list[tuple[int, int | ir.Size]] = []
@@ -193,21 +169,12 @@ class Sequencer:
                     self.traffic.append(read)
         for read in in_order(roots):
             is_new = isinstance(read.op, terms.Read) and not read.operands and read not in recalls
-            if is_new and self._is_worth_hoisting(read, axis) and (place := self._reserve(read, [read.home])):
+            is_hoisted = is_new and is_worth_hoisting(self.schedule, read, axis)
+            if is_hoisted and (place := self._reserve(read, [read.home])):
                 places[read] = place
                 keep = (*self._statements(read, None), ir.Keep(self._name(read), place))
                 body.append(self._loop(read.home, keep))
         return places
-
-    def _is_worth_hoisting(self, read: Term, axis: int) -> bool:
-        """Whether loops between `axis` and the read's own repeat it, though it is costly or free to keep."""
-        path = self.tree.paths[read.home]
-        between = path[path.index(axis) + 1 : -1] if axis in path else ()
-        if not between or read.axes.intersection(between):
-            return False
-        if self._has_one_step(read.home):
-            return not all(map(self._has_one_step, between))
-        return axis in self.schedule.modes and self._is_gathered(read)
 
     def _loop(self, axis: int, body: tuple[ir.Statement, ...]) -> ir.Loop:
         return ir.Loop(self._numbers[axis], self.schedule.modes.get(axis, ir.Mode.SERIAL), body)

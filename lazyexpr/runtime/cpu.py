@@ -5,7 +5,7 @@ import functools
 import itertools
 import operator
 import struct
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 
 import numpy as np
@@ -15,7 +15,7 @@ from lazyexpr.counters import totals
 from lazyexpr.plan.cpu_schedule import SCRATCH_BYTES, Cpu
 from lazyexpr.plan.steps import Call, Launch, Steps
 from lazyexpr.runtime import compiler, interrupts, memory, workers
-from lazyexpr.runtime.runner import Run, Runner
+from lazyexpr.runtime.runner import PreparingRunner, Run, Runner
 
 # In the units of Operator.cost, one of which takes between 0.05 and 4 nanoseconds.
 _THREADED_WORK = 1 << 18  # the least that pays for waking threads
@@ -75,13 +75,13 @@ class _SmallLaunch(Runner):
         return run
 
 
-class _LargeLaunch(Runner, ABC):
+class _LargeLaunch(PreparingRunner):
     """A kernel that needs threads, or a control block for its failures and for what its tasks hand on."""
 
     def __init__(self, launch: Launch, threads: int) -> None:
         self._launch = launch
         self._threads = threads
-        super().__init__(lambda slots: self.prepared()(slots))
+        super().__init__()
 
     def prepared(self) -> Run:
         launch, run_tasks = self._launch, self._prepared_tasks()

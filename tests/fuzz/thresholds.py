@@ -23,7 +23,7 @@ LOW = {
     "strips": {"plan.cpu_schedule._STRIP_BYTES": (64, 256)},
     "tiles": {"plan.cpu_schedule._TRANSPOSED_TILE_BYTES": 256},
     "scratch": {"plan.cpu_schedule.SCRATCH_BYTES": 2048},
-    "keeping": {"plan.sequence._WORTH_KEEPING": 1},
+    "keeping": {"plan.keeping._WORTH_KEEPING": 1},
     "long_sums": {"plan.sequence._SHORT_SWEEP": 1},
     "streaming": {"plan.cpu_schedule._STREAMING_BYTES": 1, "plan.cpu_schedule._STREAMING_ROW_BYTES": 64},
     "regions": {"plan.regions.WORTH_DIVIDING": 1, "plan.regions._WIDE": 4},

@@ -12,7 +12,7 @@ from lazyexpr.plan.steps import Launch
 from lazyexpr.runtime.cuda import buffers, driver, ptx
 from lazyexpr.runtime.cuda.driver import CudaError, Device, call
 from lazyexpr.runtime.memory import Storage
-from lazyexpr.runtime.runner import Run, Runner
+from lazyexpr.runtime.runner import PreparingRunner, Run
 
 _BLOCKS_PER_MULTIPROCESSOR = 64  # several rounds of resident blocks, so that the last one counts for little
 _MOST_VARIANTS = 64
@@ -45,7 +45,7 @@ def _function(kernel: Kernel, assumptions: cuda.Assumptions, gpu: Device) -> _Fu
     return _Function(ptx.compiled(cuda.llvm_ir(kernel, assumptions), gpu.arch), gpu)
 
 
-class Launcher(Runner):
+class Launcher(PreparingRunner):
     """Its own memory is the kernel's control memory, and then any arguments too long to be parameters."""
 
     def __init__(self, launch: Launch, gpu: Device) -> None:
@@ -59,7 +59,7 @@ class Launcher(Runner):
         self._variants: dict[tuple[int, ...], _Function] = {}
         argument_bytes = cuda.argument_bytes(kernel)
         self._own_bytes = launch.control_bytes + argument_bytes * (argument_bytes > cuda.PARAMETER_LIMIT)
-        super().__init__((lambda slots: self.prepared()(slots)) if self._own_bytes else self._queue)
+        super().__init__()
 
     def prepared(self) -> Run:
         if not self._own_bytes:

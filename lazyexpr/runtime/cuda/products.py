@@ -16,17 +16,17 @@ from lazyexpr.plan.steps import Call, Launch, Steps
 from lazyexpr.runtime.cuda import buffers, cublas
 from lazyexpr.runtime.cuda.driver import Device
 from lazyexpr.runtime.cuda.launches import Launcher
-from lazyexpr.runtime.runner import Run, Runner
+from lazyexpr.runtime.runner import PreparingRunner, Run
 
 
-class Product(Runner):
+class Product(PreparingRunner):
     def __init__(self, call: Call, gpu: Device) -> None:
         self._call, self._gpu = call, gpu
         matrices = _as_matrices(call)
         self._in_cublas = cublas.product(*matrices, gpu)
         self._steps = Steps([], []) if self._in_cublas else _generated(*matrices, gpu)
         self._launchers = [Launcher(step, gpu) for step in self._steps.steps if isinstance(step, Launch)]
-        super().__init__(lambda slots: self.prepared()(slots))
+        super().__init__()
 
     def prepared(self) -> Run:
         temporaries = [buffers.allocate(nbytes, self._gpu.name) for nbytes in self._steps.temporaries]
