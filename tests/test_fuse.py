@@ -3,7 +3,9 @@
 import dataclasses
 import enum
 import functools
+import importlib
 import math
+import operator
 import pickle
 import time
 import types
@@ -423,12 +425,15 @@ def test_captured_tensors_are_read_and_written_as_they_stand():
         lambda: lambda x: x + lazy_numpy.random.rand(),
         lambda: lambda x: x + lazy_numpy.random.default_rng().normal(),
         lambda: lambda x: x + lx.random.Generator().uniform(size=1),
+        lambda: lambda x: x + np.matlib.rand(1).item(),
         lambda: lambda x: x + time.perf_counter_ns(),
         lambda: lambda x, calls=[]: (calls.append(1), x + len(calls))[1],
         lambda: functools.partial(lambda draws, x: x + draws.uniform(0, 1, 9), lx.random.Generator(1)),
     ],
 )
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 def test_an_impure_function_is_called_every_time(make_impure):
+    importlib.import_module("numpy.matlib")
     fused, x = lx.fuse(make_impure()), ramp(9)
     assert len({fused(x)[0] for _ in range(4)}) == 4
 
@@ -583,7 +588,39 @@ class Pair(Scaling, namedtuple("Pair", "a b")):
     pass
 
 
+class FusedCall:
+    @lx.fuse
+    def __call__(self, x):
+        return x * SCALE
+
+
+class StaticCall:
+    __call__ = staticmethod(scaled)
+
+
+class ScalingClass(type):
+    def apply(cls, x):
+        return x * SCALE
+
+
+class Instance(metaclass=ScalingClass):
+    def __call__(self, x):
+        return self.__class__.apply(x)
+
+
+class ScalingModule(Scaling, types.ModuleType):
+    pass
+
+
+LAZY_MODULE = types.ModuleType("lazy")
+LAZY_MODULE.__getattr__ = lambda name: scaled
+
 READERS_OF_A_GLOBAL = {
+    "fused __call__": (FusedCall(), True),
+    "static __call__": (StaticCall(), True),
+    "metaclass": (Instance(), False),
+    "module subclass": (ScalingModule("scaling"), True),
+    "module __getattr__": (LAZY_MODULE, True),
     "wrapped ufunc": (times_scale(np.square), True),
     "wrapped function of ours": (times_scale(lx.exp), True),
     "wrapping object": (TimesScale(lx.exp), True),
@@ -606,11 +643,13 @@ def test_a_global_is_noticed_behind_wrappers_and_subclasses(monkeypatch, name, i
         return chosen(x) if callable(chosen) else chosen.apply(x)
 
     given, captured = (reader, None) if is_argument else (None, reader)
-    fused, counts = lx.fuse(function), Counting()
+    fused, traces = lx.fuse(function), 0
     for scale in (2.0, 2.0, 5.0, 5.0):
         monkeypatch.setitem(globals(), "SCALE", scale)
-        assert_array_equal(fused(x, given), function(x, given))
-    assert counts.traces == 2 * is_replayed
+        wanted, counts = function(x, given), Counting()
+        assert_array_equal(fused(x, given), wanted)
+        traces += counts.traces
+    assert traces == 2 * is_replayed
 
 
 @pytest.mark.parametrize(
@@ -653,3 +692,33 @@ def test_replaced_defaults_attributes_and_classes_are_noticed():
         setattr(target, name, value)
         for _ in range(3):
             assert_array_equal(fused(ramp(4)), function(ramp(4)))
+
+
+@pytest.mark.parametrize(
+    "look_up",
+    [
+        lambda module: hasattr(module, "added"),
+        lambda module: module.__dict__["gain"],
+        lambda module, getter=operator.attrgetter: getter("gain")(module),
+    ],
+)
+def test_a_modules_name_may_be_looked_up_by_a_string(look_up):
+    module = types.ModuleType("settings")
+    module.gain = 2.0
+    fused = lx.fuse(lambda x: x * look_up(module))
+    fused(ramp(4))
+    module.gain = module.added = 3.0
+    assert_array_equal(fused(ramp(4)), ramp(4) * look_up(module))
+
+
+def test_a_classes_special_and_renamed_attributes_are_noticed():
+    class Constants:
+        __scale__, old = 2.0, 1.0
+
+    fused = lx.fuse(lambda x: x * Constants.__scale__ + hasattr(Constants, "old"))
+    assert fused(ramp(1)) == 3
+    Constants.__scale__ = 5.0
+    assert fused(ramp(1)) == 6
+    Constants.new = Constants.old
+    del Constants.old
+    assert fused(ramp(1)) == 5

@@ -79,6 +79,12 @@ class TracedNumber:
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return getattr(ufunc, method)(*map(plain, inputs), **options)
 
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        """Only a real Python number takes on an ndarray's dtype. Tensors take this one as it is."""
+        if not all(issubclass(kind, np.ndarray | TracedNumber) for kind in types):
+            return NotImplemented
+        return function._implementation(*_all_plain(arguments), **_all_plain(options))
+
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         return type(self.value), (self.pin(),)
 
@@ -97,6 +103,12 @@ def is_traced(value: Any) -> bool:
 
 def plain(value: Any) -> Any:
     return value.pin() if is_traced(value) else value
+
+
+def _all_plain(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: _all_plain(item) for key, item in value.items()}
+    return type(value)(map(_all_plain, value)) if type(value) in (list, tuple) else plain(value)
 
 
 class TracedBytes(bytes):

@@ -1,7 +1,6 @@
 """Into and out of a fused function: arrays become tensors, and results go back as the kind that came."""
 
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,9 +19,10 @@ from lazyexpr.expression.node import load
 from lazyexpr.expression.operations import SCALAR
 from lazyexpr.runtime.memory import Storage
 from lazyexpr.tracing.aliasing import Stretches
+from lazyexpr.tracing.containers import Loan, containers_in
 from lazyexpr.tracing.recorder import Recorder
 from lazyexpr.tracing.state import UntraceableError, is_immutable
-from lazyexpr.tracing.trace import Number, Returned, Trace
+from lazyexpr.tracing.trace import Container, Number, Returned, Trace
 
 _ARRAYS = (Tensor, np.ndarray, np.number, np.bool_)
 
@@ -37,7 +37,9 @@ class Arguments:
         given = [x for x in self.originals if isinstance(x, _ARRAYS)]
         if any(isinstance(x, np.ndarray) and not _is_plain(x) for x in given):
             raise UntraceableError("it was given an ndarray that no tensor can stand for")
-        self.arrays = [_as_tensor(x) for x in given]
+        tensors = {id(x): _as_tensor(x) for x in given}  # so that `is` holds inside where it holds outside
+        self.arrays = [tensors[id(x)] for x in given]
+        self.containers = containers_in(self._tree)
         self.numbers = [x for x in self.originals if type(x) in WEAK]
         self.objects = [x for x in self.originals if not (isinstance(x, _ARRAYS) or is_immutable(x))]
         self.objects += _objects_in_branches(self._tree)
@@ -50,11 +52,19 @@ class Arguments:
         self.arrays = [_in_memory(tensor) for tensor in self.arrays]
         evaluate([tensor._node for tensor in self.arrays])
 
+    def copied_containers(self) -> Iterator[int]:
+        """The identities of the lists and dicts of which a traced call gets copies."""
+        for container in self.containers:
+            if any(type(x) in WEAK or isinstance(x, np.ndarray | np.generic) for x in leaves(container)):
+                yield id(container)
+
     def signature(self) -> tuple[Any, ...]:
         """All that a trace depends on, but for the values of numbers."""
         kinds = tuple(map(_kind, self.originals))
         arrays = tuple((tensor._node.layout, tensor._access) for tensor in self.arrays)
-        return self._structure, kinds, arrays, self._aliasing()
+        places = {id(container): place for place, container in enumerate(self.containers)}
+        repeats = tuple(places[id(container)] for container in self.containers)
+        return self._structure, repeats, kinds, arrays, self._aliasing()
 
     def _aliasing(self) -> tuple[tuple[int, int, int, int], ...]:
         """For each array that has company in its memory: how far it is from the first, and its first name."""
@@ -78,32 +88,27 @@ class Arguments:
                 return recorder.trace.formulas.argument(x)
             return next(tensors) if isinstance(x, _ARRAYS) else x
 
-        args, kwargs = tree = map_leaves(substitute, self._tree)
-        containers = list(zip(_containers(self._tree), _containers(tree), strict=True))
-        before = [_members(container) for _, container in containers]
+        loan = Loan(self._tree, substitute)
+        args, kwargs = loan.tree
         outer = recording.state.recorder
         recording.state.recorder = recorder or outer
         try:
             returned = function(*args, **kwargs)
             if evaluates:
-                returned = map_leaves(lambda x: _in_memory(x) if isinstance(x, Tensor) else x, returned)
-                evaluate([x._node for x in leaves(returned) if isinstance(x, Tensor)])
+                evaluate([_in_memory(x)._node for x in leaves(returned) if isinstance(x, Tensor)])
             if recorder:
-                recorder.finish(returned)
+                recorder.finish(loan.marked(returned))
+                if loan.changed():
+                    recorder.refusal = "it changes a list or dict that it was given"
         finally:
             recording.state.recorder = outer
             if recorder:
                 recorder.trace.formulas.is_open = False
-        for (original, container), members in zip(containers, before, strict=True):
-            now = _members(container)
-            if len(now) != len(members) or not all(map(operator.is_, now, members)):
-                _refill(original, map_leaves(self._restored, container))
-                if recorder:
-                    recorder.refusal = "it changes a list or dict that it was given"
+            loan.write_back(self._restored)
         for tensor in self.arrays if evaluates else ():
             if isinstance(self._given.get(id(tensor)), np.ndarray):
                 writes.protect(tensor._node)  # for what escaped while it was pending
-        return map_leaves(self._restored, returned)
+        return loan.returned(returned, self._restored)
 
     def _restored(self, x: Any) -> Any:
         if isinstance(x, Tensor):
@@ -117,6 +122,7 @@ def results(
     numbers: Sequence[Any],
     storages: dict[int, Storage],
     gives_ndarrays: bool | None = None,
+    containers: Sequence[Any] = (),
 ) -> Any:
     """What the function would have returned, after a replay."""
     given = [x for x in originals if isinstance(x, _ARRAYS)]
@@ -124,6 +130,8 @@ def results(
 
     def rebuild(result: Any) -> Any:
         if type(result) is not Returned:
+            if type(result) is Container:
+                return containers[result.place]
             return numbers[result.place] if type(result) is Number else result
         (source, offset), layout = result.pointer, result.layout
         if layout is None:
@@ -173,11 +181,6 @@ def _in_memory(tensor: Tensor) -> Tensor:
     return tensor
 
 
-def _containers(tree: Any) -> list[Any]:
-    """The lists and dicts in a tree."""
-    return [each for each in subtrees(tree) if is_branch(each) and not isinstance(each, tuple)]
-
-
 def _objects_in_branches(tree: Any) -> list[Any]:
     """What a tree holds besides its leaves: the classes of named tuples, and keys that are objects."""
     found: list[Any] = []
@@ -187,12 +190,3 @@ def _objects_in_branches(tree: Any) -> list[Any]:
         elif type(each) not in (tuple, list):
             found.append(type(each))
     return found
-
-
-def _members(container: Any) -> list[Any]:
-    return [*container, *container.values()] if isinstance(container, dict) else list(container)
-
-
-def _refill(container: Any, contents: Any) -> None:
-    container.clear()
-    (container.update if isinstance(container, dict) else container.extend)(contents)

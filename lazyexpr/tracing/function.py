@@ -107,7 +107,9 @@ class Fused(Transparent):
         with lock:
             try:
                 state, traces, _ = self._context(arguments.objects)
-                state.require_apart_from([tensor._node for tensor in arguments.arrays])
+                state.require_apart_from(arguments.arrays)
+                if not state.containers.isdisjoint(arguments.copied_containers()):
+                    raise UntraceableError("it can also reach a list or dict that it was given")
             except UntraceableError as refusal:
                 _count_refusal(str(refusal))
             else:
@@ -155,7 +157,9 @@ class Fused(Transparent):
         except (ArithmeticError, ValueError, TypeError):
             # The function raises, if it should, at the right line.
             return arguments.call(self.__wrapped__, evaluates=True)
-        if fingerprint is not None and not state.tensors:
+        # A fingerprint cannot tell one array that comes twice from two views that are alike, but `is` can.
+        has_twins = len({(node.address, node.layout) for node in nodes}) < len(nodes)
+        if fingerprint is not None and not (state.tensors or has_twins):
             positions = [place for place, x in enumerate(arguments.originals) if type(x) not in WEAK]
             ranges = list(map(span, nodes))
             written = [(positions[source], *ranges[source]) for source in trace.written]
@@ -163,9 +167,8 @@ class Fused(Transparent):
             self._bindings = [binding, *self._bindings[: _MOST_BINDINGS - 1]]
         for source in trace.written:
             writes.protect(nodes[source])
-        return results(
-            trace, [*arguments.originals, *state.tensors], numbers, replay(), arguments.gives_ndarrays
-        )
+        originals = [*arguments.originals, *state.tensors]
+        return results(trace, originals, numbers, replay(), arguments.gives_ndarrays, arguments.containers)
 
 
 def fuse(function: Callable[..., Any], /) -> Callable[..., Any]:

@@ -16,7 +16,7 @@ from lazyexpr.runtime.executable import Executable
 from lazyexpr.runtime.memory import Storage
 from lazyexpr.tracing.aliasing import Stretches, span
 from lazyexpr.tracing.state import is_immutable
-from lazyexpr.tracing.trace import Local, Number, Pointer, Returned, Slot, Trace
+from lazyexpr.tracing.trace import Container, Local, Number, Pointer, Returned, Slot, Trace
 
 
 class Recorder:
@@ -68,7 +68,7 @@ class Recorder:
         if is_traced(result):
             return Number(result.place, None) if result.formulas is self.trace.formulas else result.value
         if not isinstance(result, Tensor):
-            if not (is_immutable(result) or isinstance(result, enum.Enum)):
+            if not (is_immutable(result) or isinstance(result, enum.Enum | Container)):
                 self.refusal = f"it returns a {type(result).__name__}"
             return result
         if id(result) in self._places:

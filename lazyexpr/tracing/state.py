@@ -15,7 +15,6 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from lazyexpr.api.tensor import Tensor
-from lazyexpr.expression.node import Node
 from lazyexpr.expression.operations import LOAD
 from lazyexpr.tracing.aliasing import span
 
@@ -29,9 +28,14 @@ _TRANSPARENT_BASES = {*_IMMUTABLE, tuple, frozenset, types.SimpleNamespace}
 _PURE_PACKAGES = {"lazyexpr", "numpy", "math", "cmath", "operator", "_operator", "itertools", "builtins"}
 _PURE_PACKAGES |= {"functools", "_functools", "collections", "typing", "abc", "enum"}
 _IMPURE_NAMES = {"print", "input", "open", "eval", "exec", "globals", "vars", "id", "breakpoint", "type"}
-_IMPURE_NAMES |= {"getattr", "__import__", "default_rng", "RandomState", "pullback"}
-_IMPURE_NAMES |= {"load", "loadtxt", "genfromtxt", "fromfile", "memmap", "load_mshadow"}
-_IMPURE_NAMES |= {"save", "savetxt", "savez", "save_mshadow", "stats", "explain", "graph", "set_num_threads"}
+_IMPURE_NAMES |= {"getattr", "__import__", "default_rng", "RandomState", "rand", "randn", "datetime64"}
+_IMPURE_NAMES |= {"load", "loadtxt", "genfromtxt", "fromfile", "fromregex", "memmap", "open_memmap"}
+_IMPURE_NAMES |= {"save", "savetxt", "savez", "savez_compressed", "load_mshadow", "save_mshadow"}
+_IMPURE_NAMES |= {"pullback", "stats", "explain", "graph", "set_num_threads"}
+# Modules and callables are watched name by name, and these reach a name that the code does not spell out.
+_LOOKUPS = {"hasattr", "dir", "attrgetter", "methodcaller", "__dict__", "__getattribute__"}
+_BACK_DOORS = {"__subclasses__", "__globals__", "__closure__", "f_globals", "f_locals"}
+_SLOTS_IN_C = types.BuiltinFunctionType | types.WrapperDescriptorType | types.MethodDescriptorType
 _MOST_VALUES = 2000
 _GRADIENTS = "lazyexpr.autodiff.transforms"
 _MISSING = object()
@@ -60,6 +64,7 @@ class State:
 
     def __init__(self, roots: Iterable[Any]) -> None:
         self.tensors: list[Tensor] = []  # these count as further arguments
+        self.containers: set[int] = set()  # the identities of the lists, sets and dicts
         self._entries: list[tuple[Mapping[str, Any], str, Any]] = []
         self._functions: list[tuple[types.FunctionType, types.CodeType, Any, Any]] = []
         self._checks: list[Callable[[], bool]] = []
@@ -80,6 +85,7 @@ class State:
                 for name in (self._names & attributes.keys()) - looked_up:
                     self._watch_name(attributes, name)
                 looked_up |= self._names
+        self._refuse_reflection()
         self._seen.clear()  # an object is watched through its attributes, so it is free to die
 
     def is_unchanged(self) -> bool:
@@ -96,12 +102,17 @@ class State:
                 return False
         return True
 
-    def require_apart_from(self, arguments: Iterable[Node]) -> None:
-        """An ndarray is a constant to a trace, so it must not change through an argument during the call."""
-        for node in (node for node in arguments if node.op is LOAD):
+    def require_apart_from(self, arguments: Iterable[Tensor]) -> None:
+        """An ndarray is a constant to a trace, so it must not change through a tensor during the call."""
+        for node in (tensor._node for tensor in (*arguments, *self.tensors) if tensor._node.op is LOAD):
             low, high = span(node)
             if any(start < high and low < stop for start, stop in self._ranges):
-                raise UntraceableError("an argument shares memory with an ndarray that it can also reach")
+                raise UntraceableError("a tensor shares memory with an ndarray that it can also reach")
+
+    def _refuse_reflection(self) -> None:
+        has_modules = not all(_is_pure_module(module.__name__) for module in self._modules)
+        if names := self._names & (_BACK_DOORS | _LOOKUPS if has_modules else _BACK_DOORS):
+            raise UntraceableError(f"it uses {min(names)}")
 
     def _visit(self, value: Any) -> None:
         if is_immutable(value) or id(value) in self._seen:
@@ -113,19 +124,21 @@ class State:
             self.tensors.append(value)
         elif type(value) is np.ndarray and not value.dtype.hasobject:
             self._ranges.append(byte_bounds(value))
-            contents = value.shape, value.tobytes()
-            self._checks.append(lambda: (value.shape, value.tobytes()) == contents)
+            contents = value.shape, value.dtype, value.tobytes()
+            self._checks.append(lambda: (value.shape, value.dtype, value.tobytes()) == contents)
         elif isinstance(value, tuple | frozenset):
             self._stack += value
             self._visit_object(value)
         elif type(value) in (list, set):
-            self._watch(lambda: value)
+            self._visit_container(value, lambda: value)
         elif type(value) is dict:
-            self._watch(lambda: (*value, *value.values()))
+            self._visit_container(value, lambda: (*value, *value.values()))
         elif isinstance(value, slice):
             self._stack += [value.start, value.stop, value.step]
         elif isinstance(value, types.ModuleType):
             self._modules[value] = set()
+            if not _is_pure_module(value.__name__):
+                self._stack += [type(value), vars(value).get("__getattr__")]
         elif isinstance(value, types.MethodType):
             self._stack += [value.__func__, value.__self__]
         elif isinstance(value, functools.partial):
@@ -144,16 +157,21 @@ class State:
         elif callable(value) and hasattr(value, "__name__") and _is_library_code(value):
             if value.__name__ in _IMPURE_NAMES:
                 raise UntraceableError(f"it uses {value.__name__}")
+            self._names |= {value.__name__} & _LOOKUPS  # it may go by another name
         elif isinstance(value, types.FunctionType):
             self._visit_function(value)
         elif isinstance(value, type):
-            self._watch(lambda: [*value.__bases__, *_behaviour(value)])
+            self._visit_class(value)
         else:
             self._visit_object(value)
 
+    def _visit_container(self, container: Any, members: Callable[[], Iterable[Any]]) -> None:
+        self.containers.add(id(container))
+        self._watch(members)
+        self._stack += members()
+
     def _watch(self, members: Callable[[], Iterable[Any]]) -> None:
         before = list(members())
-        self._stack += before
 
         def is_unchanged() -> bool:
             now = list(members())
@@ -192,11 +210,17 @@ class State:
             self._stack.append(contents)
             self._checks.append(functools.partial(_holds, cell, contents))
 
+    def _visit_class(self, kind: type) -> None:
+        self._watch(lambda: (*kind.__bases__, *vars(kind), *vars(kind).values()))
+        self._stack += [*kind.__bases__, *_behaviour(kind)]
+        if type(kind) is not type:
+            self._stack.append(type(kind))
+
     def _visit_module(self, module: types.ModuleType, names: set[str]) -> None:
         for name in names:
             if not _is_pure_module(module.__name__):
                 self._watch_name(vars(module), name)
-            elif name in dir(module):  # perhaps a submodule that is not loaded yet
+            elif name in vars(module) or name in dir(module):  # perhaps a submodule that is not loaded yet
                 self._stack.append(getattr(module, name))
 
     def _visit_object(self, value: Any) -> None:
@@ -229,7 +253,7 @@ def _is_library_code(value: Any) -> bool:
     """`functools.wraps` copies `__module__`, so that alone does not tell whose code a wrapper is."""
     owner = getattr(value, "__self__", None)
     if owner is not None and not isinstance(owner, types.ModuleType):
-        return False  # a method of some built-in object
+        return value is tuple.__new__  # which named tuples call; any other method has its object's state
     if isinstance(value, np.ufunc):
         return not value.__name__.endswith("(vectorized)")  # which `frompyfunc` makes of Python code
     claims_to_be = _is_pure_module(getattr(value, "__module__", None) or "")
@@ -260,5 +284,7 @@ def _is_behaviour(name: str, member: Any) -> bool:
     if name in ("__repr__", "__setattr__", "__delattr__", "__replace__") or name.startswith("_abc"):
         return False
     if name.startswith("__"):
-        return isinstance(member, types.FunctionType)
+        is_method = callable(member) or isinstance(member, classmethod | property | functools.partialmethod)
+        is_data = is_immutable(member) or isinstance(member, Tensor | np.ndarray)
+        return is_data or (is_method and not isinstance(member, _SLOTS_IN_C))
     return type(member).__name__ not in ("_tuplegetter", "member_descriptor")

@@ -22,7 +22,7 @@ class Pointer(NamedTuple):
     offset: int
 
 
-# These two stand among the results, where a tuple would be taken for a branch.
+# These three stand among the results, where a tuple would be taken for a branch.
 @dataclass(frozen=True, slots=True)
 class Number:
     place: int
@@ -36,6 +36,13 @@ class Returned:
     pointer: Pointer
     layout: Layout | None
     access: Access
+
+
+@dataclass(frozen=True, slots=True)
+class Container:
+    """A list or dict of the arguments, among the results."""
+
+    place: int
 
 
 @dataclass

@@ -29,6 +29,14 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     return function(tree)
 
 
+def map_items(function: Callable[[Any], Any], branch: Any) -> Any:
+    """One branch rebuilt, with `function` applied to each item, whether leaf or not."""
+    kind = type(branch)
+    if isinstance(branch, dict):
+        return kind({key: function(item) for key, item in branch.items()})
+    return getattr(kind, "_make", kind)(map(function, branch))
+
+
 def subtrees(tree: Any) -> Iterator[Any]:
     """The tree and all that it holds, with the leaves in the order that `map_leaves` meets them."""
     yield tree

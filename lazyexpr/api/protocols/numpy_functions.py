@@ -22,6 +22,7 @@ from lazyexpr.api.functions import (
     shapes,
 )
 from lazyexpr.api.protocols.numpy_compositions import COMPOSITIONS
+from lazyexpr.engine.numbers import TracedNumber
 
 _NAMESAKES: tuple[Function, ...] = (
     *(creation.astype, creation.copy, indexing.take, indexing.take_along_axis, products.dot),
@@ -56,6 +57,7 @@ def array_function(
     arguments: Sequence[Any],
     options: Mapping[str, Any],
 ) -> Any:
+    types = [kind for kind in types if not issubclass(kind, TracedNumber)]
     if not all(issubclass(kind, Handle | np.ndarray) for kind in types):
         return NotImplemented
     name = f"{function.__module__}.{function.__name__}"
