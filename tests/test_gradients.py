@@ -224,6 +224,8 @@ def coupled(left, right):
         (lambda x: lx.asarray(np.asarray(x) * 2).sum(), "by way of NumPy"),
         (lambda x: (x * lx.asarray(np.asarray(x))).sum(), "shared with NumPy"),
         (lambda x: lx.scan(coupled, (x, x), (0, 0))[1].sum(), "coupled"),
+        (lambda x: lx.reduce(lambda a, b: a + b + x[0] * a * b, x, 0), "combine captures"),
+        (lambda x: lx.scan(lambda a, b: lx.minimum(a + b, x[0] * 2), ROW, 0).sum(), "combine captures"),
         (lambda x: float(x.sum()), "must return tensors"),
         (lambda x: x * 2, "scalar result"),
         (lambda x: x.argmax(), "result must be real floating"),
@@ -233,6 +235,15 @@ def coupled(left, right):
 def test_what_has_no_derivative_raises(function, message):
     with pytest.raises(TypeError, match=message):
         lx.grad(function)(lx.asarray(ROW))
+
+
+def test_combine_may_capture_a_value_that_is_made_a_constant():
+    def total(x):
+        rate = lx.stop_gradient(x[0])
+        lx.evaluate(rate)
+        return lx.reduce(lambda a, b: a + b + rate * a * b, x, 0)
+
+    assert lx.grad(total)(lx.asarray([0.5, 2.0])).tolist() == [2, 1.25]
 
 
 def test_bad_arguments():

@@ -16,7 +16,7 @@ from weakref import WeakKeyDictionary
 
 from lazyexpr.api.core.devices import transfer_listeners
 from lazyexpr.api.core.handle import read_listeners
-from lazyexpr.api.core.operands import fallback_listeners
+from lazyexpr.api.core.operands import departure_listeners
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.autodiff.adjoints import needed_values
 from lazyexpr.autodiff.steps import RESULT, Opaque, Overwrite, Saved, Step, Transfer, no_derivative
@@ -192,10 +192,10 @@ def _transferred(source: Tensor, copy: Tensor) -> None:
             tape.copied(source._node, copy._node)
 
 
-def _falls_back(name: str, operands: list[Node]) -> None:
+def _departs(work: str, operands: list[Node]) -> None:
     with lock:
         if any(tape.step_of(node) for tape in _tapes for node in operands):
-            raise no_derivative(f"{name}, which runs in NumPy")
+            raise no_derivative(work)
 
 
 def _is_read(node: Node) -> None:
@@ -219,5 +219,5 @@ def _depth_of_the_user() -> int:
 
 # These lists are read without the engine's lock, so they must not change as tapes come and go.
 transfer_listeners.append(_transferred)
-fallback_listeners.append(_falls_back)
+departure_listeners.append(_departs)
 read_listeners.append(_is_read)

@@ -8,7 +8,7 @@ import numpy as np
 
 from lazyexpr.api.core.handle import CAST, READ_ONLY, VALUE, WRITABLE, Handle, result, view_node
 from lazyexpr.api.core.operands import (
-    fallback_listeners,
+    announce_departure,
     number_node,
     shared_node,
     shared_tensor,
@@ -150,8 +150,7 @@ def deliver(node: Node, out: Any, name: str, broadcasts: bool = True) -> Tensor:
     if type(out) is tuple and len(out) == 1:
         return deliver(node, out[0], name, broadcasts)
     if isinstance(out, np.ndarray):
-        for listener in fallback_listeners:
-            listener("a write into an ndarray (make it a tensor)", [node])
+        announce_departure("a write into an ndarray (make it a tensor)", [node])
         destination: Handle = shared_tensor(to_ndarray(out))
     elif isinstance(out, Handle):
         destination = out

@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 
 OPERANDS = (Handle, *WEAK, np.generic, np.ndarray, list, tuple, range)
 
-# Each is told the name of any work whose result comes from NumPy, and the nodes of the tensors it reads.
-fallback_listeners: list[Callable[[str, list[Node]], None]] = []
+# Each is told of any work that takes values out of the expression graph: what it is, and which nodes.
+departure_listeners: list[Callable[[str, list[Node]], None]] = []
 
 _PACKERS = {F32: struct.Struct("f").pack, F64: struct.Struct("d").pack}
 _pointer_at = ctypes.c_void_p.from_address
@@ -67,8 +67,13 @@ def tensors_in(values: Iterable[Any]) -> Iterator[Any]:
 
 
 def announce_fallback(name: str, values: Iterable[Any]) -> None:
-    for listener in fallback_listeners:
-        listener(name, [tensor._node for tensor in tensors_in(values)])
+    if departure_listeners:
+        announce_departure(f"{name}, which runs in NumPy", [tensor._node for tensor in tensors_in(values)])
+
+
+def announce_departure(work: str, nodes: list[Node]) -> None:
+    for listener in departure_listeners:
+        listener(work, nodes)
 
 
 def to_ndarray(x: Any, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from lazyexpr.api.core.handle import VALUE, wrap
-from lazyexpr.api.core.operands import as_type, node_of, number_node
+from lazyexpr.api.core.operands import announce_departure, as_type, node_of, number_node
 from lazyexpr.dtypes import DType, kind_of, native
 from lazyexpr.engine.eager import leaf_array
 from lazyexpr.engine.numbers import WEAK
@@ -42,6 +42,7 @@ def traced(
     if not isinstance(returned, tuple | list) or is_nested or len(returned) != count:
         raise TypeError(f"combine must return {f'a tuple of {count} values' if is_tuple else 'one value'}")
     results = [_result(value, dtype) for value, dtype in zip(returned, dtypes, strict=True)]
+    announce_departure("a value that combine captures, which is compiled in (make it an operand)", results)
     steps, names = _steps(arguments, results)
     return Monoid(
         f"{_name_of(combine)} (traced)",
