@@ -6,6 +6,7 @@ A header is never trusted with memory, and a file that exists is replaced only b
 from __future__ import annotations
 
 import contextlib
+import errno
 import io
 import math
 import operator
@@ -50,7 +51,7 @@ def save(file: File, x: Any) -> None:
     if isinstance(file, str | os.PathLike):
         file = os.fspath(file).removesuffix(".npy") + ".npy"
     with _writing(file) as stream:
-        npy.write_array(stream, array, allow_pickle=False)
+        npy.write_array(_Sink(stream), array, allow_pickle=False)
 
 
 def load(
@@ -108,10 +109,11 @@ def save_mshadow(file: File, x: Any) -> None:
         raise ValueError(f"a record needs at least one axis, and extents below 2**32, not shape {x.shape}")
     array = _on_host(x)
     with _writing(file) as stream:
-        stream.write(struct.pack(f"<{x.ndim}I", *x.shape[::-1]))
+        sink = _Sink(stream)
+        sink.write(struct.pack(f"<{x.ndim}I", *x.shape[::-1]))
         data = little_endian(np.ascontiguousarray(array, native(array.dtype))).reshape(-1).view(np.uint8)
         for start in range(0, data.size, _CHUNK_BYTES):
-            stream.write(data[start : start + _CHUNK_BYTES].data)
+            sink.write(data[start : start + _CHUNK_BYTES].data)
 
 
 def load_mshadow(file: File, ndim: int, dtype: DTypeLike = "float32", *, device: str | None = None) -> Tensor:
@@ -162,6 +164,23 @@ def _writing(file: File) -> Iterator[IO[bytes]]:
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.remove(draft)
+
+
+class _Sink:
+    """Takes all that it is given, as a raw stream need not. NumPy asks it for no position, so pipes work."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+
+    def write(self, data: bytes | memoryview) -> None:
+        if not isinstance(self._stream, io.RawIOBase):
+            self._stream.write(data)
+            return
+        rest = memoryview(data)
+        while rest:
+            if (count := self._stream.write(rest)) is None:
+                raise BlockingIOError(errno.EAGAIN, "the stream does not block, and is full")
+            rest = rest[count:]
 
 
 def _bytes_left(stream: IO[bytes]) -> int | None:

@@ -216,3 +216,42 @@ def test_pitched_rows_start_on_aligned_addresses(xp):
     assert_array_equal(host(x.cumsum(1)), np.arange(105).reshape(3, 5, 7).cumsum(1))
     x.resize(9)
     assert host(x).tolist() == list(range(9))
+
+
+SAVERS = pytest.mark.parametrize("save", [lx.save, save_mshadow])
+
+
+def saved(save, x):
+    save(stream := io.BytesIO(), x)
+    return stream.getvalue()
+
+
+@SAVERS
+@pytest.mark.parametrize("buffering", [0, -1])
+def test_saving_to_a_pipe(save, buffering):
+    reading, writing = os.pipe()
+    with open(reading, "rb") as source:
+        with open(writing, "wb", buffering) as sink:
+            save(sink, A)
+        assert source.read() == saved(save, A)
+
+
+@SAVERS
+def test_a_raw_stream_may_take_a_little_at_a_time(save):
+    class Sipping(io.RawIOBase):
+        taken = b""
+
+        def write(self, data):
+            self.taken += bytes(data[:7])
+            return len(data[:7])
+
+    save(stream := Sipping(), A)
+    assert stream.taken == saved(save, A)
+
+
+@SAVERS
+def test_a_full_pipe_that_does_not_block_raises(save):
+    reading, writing = os.pipe()
+    os.set_blocking(writing, False)
+    with open(reading, "rb"), open(writing, "wb", 0) as sink, pytest.raises(BlockingIOError):
+        save(sink, lx.ones(1 << 20))
