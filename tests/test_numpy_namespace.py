@@ -14,6 +14,7 @@ from tests.test_numpy_protocols import assert_same
 EXPRESSIONS = """
 np.array([[1, 2], [3, 4]]), np.array([1, 2], "f4", ndmin=2), np.array(3.0), np.asarray((1, 2), order="F")
 np.array([np.ones(2), np.zeros(2)], dtype=int), np.array([[np.ones(2)[0], 2]]), np.array([np.ones(1), [2]])
+np.array([np.array([2**60 + 1]), np.ones(1)], dtype="i8") % 4
 np.array(np.ones((2, 3)), order="F").strides, np.ascontiguousarray(np.ones((2, 3)).T).strides
 np.zeros(3), np.ones((2, 2), bool), np.full(2, 1.5), np.empty(0), np.eye(2, M=3), np.identity(2)
 np.arange(5), np.arange(0, 1, 0.25), np.arange(stop=3), np.linspace(0, 1, 3), np.logspace(0, 1, 3)

@@ -26,7 +26,7 @@ def _array(x: Any, dtype: Any = None, *, copy: bool | None = True, order: Any = 
         and copy is not False
         and all(isinstance(item, Handle) for item in x)
     ):
-        x = joining.stack(x)
+        x = joining.stack([creation.asarray(item, dtype) for item in x])  # promoting first could lose bits
     if not isinstance(x, Handle):
         if next(tensors_in([x]), None) is not None:
             return NotImplemented
