@@ -6,6 +6,7 @@ first two reach the kernel as arguments, so a new draw compiles nothing.
 
 from __future__ import annotations
 
+import numbers
 import operator
 import secrets
 from typing import Any
@@ -69,9 +70,10 @@ class Generator:
         digits = np.finfo(working).nmant + 1
         steps = self._draw("philox", shape, device) >> (64 - digits)
         unit = _as(_as(steps, I32 if working == F32 else I64), working) * 2.0**-digits
-        value = _as(low + (high * working.type(1) - low) * unit, wanted)
-        # Rounding can reach the upper bound.
-        return where((value >= high) & (low < high), nextafter(high, low), value)
+        span = high * working.type(1) - low
+        value = _as(low + span * unit, wanted)
+        # Rounding can reach the upper bound. A span that overflowed must not be made to look sound.
+        return where((value >= high) & ((span > 0) & (span < np.inf)), nextafter(high, low), value)
 
     def normal(
         self,
@@ -138,7 +140,11 @@ def _real_dtypes(dtype: DTypeLike) -> tuple[DType, DType]:
 def _placement(size: ShapeLike | None, device: str | None, *parameters: Any) -> tuple[Shape, str]:
     """A draw's shape and device, which follow its parameters unless they are given."""
     tensors = [each for each in parameters if isinstance(each, Tensor)]
-    shapes = [each.shape if isinstance(each, Tensor) else np.shape(each) for each in parameters]
+    arrays = [each if isinstance(each, Tensor) else np.asarray(each) for each in parameters]
+    for parameter, array in zip(parameters, arrays, strict=True):
+        if kind_of(array.dtype) not in "biuf" and not isinstance(parameter, numbers.Real):
+            raise TypeError(f"a distribution's parameters must be real numbers, not of dtype {array.dtype}")
+    shapes = [array.shape for array in arrays]
     shape = broadcast_shapes(*shapes) if size is None else checked_shape(size)
     if broadcast_shapes(shape, *shapes) != shape:
         raise ValueError(f"parameters of shape {broadcast_shapes(*shapes)} do not broadcast to size {shape}")

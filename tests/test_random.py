@@ -159,3 +159,14 @@ def test_option_price_takes_no_memory_for_its_paths():
     assert float(option_price.price(lx, Generator(0), 500)) == pytest.approx(want, 1e-12)
     sizes = [lx.explain(option_price.price(lx, Generator(0), n)).temporary_bytes for n in (10**7, 10**10)]
     assert sizes[1] <= 2 * sizes[0] < 1 << 20
+
+
+@pytest.mark.parametrize("parameter", [None, "3", 1j, lx.asarray([1j]), [1, None]], ids=repr)
+@pytest.mark.parametrize("distribution", ["uniform", "normal"])
+def test_a_parameter_must_be_real(distribution, parameter):
+    with pytest.raises(TypeError, match="real numbers"):
+        getattr(Generator(0), distribution)(parameter)
+
+
+def test_a_span_that_overflows_does_not_pass_for_a_sample():
+    assert np.isinf(host(Generator(0).uniform(lx.asarray(-1e308), 1e308, 3))).all()
