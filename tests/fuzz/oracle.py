@@ -60,6 +60,8 @@ def _laid_out_like_cumsum(x, axis, dtype):
 
 def _builtin_scan(name):
     def scan(x, axis=None, dtype=None, out=None, exclusive=False, reverse=False, ordered=False):
+        if not x.ndim and not isinstance(axis, tuple):  # as numpy.cumsum does
+            x = x.reshape(1)
         if dtype is None:
             dtype = np.sum(np.zeros(0, x.dtype)).dtype if name in ("sum", "prod") else x.dtype.name
         dtype = np.dtype(dtype)

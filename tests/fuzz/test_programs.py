@@ -127,3 +127,7 @@ def test_the_machine_reaches_every_operator_function_and_dtype():
         if not (missing := {pattern for pattern in missing if not re.search(pattern, program)}):
             break
     assert not missing, "add templates for these to grammar.py"
+
+
+def test_the_oracle_scans_a_lone_value_as_numpy_does():
+    run("v0 = tensor(0, (2,), 'int64'); v1 = xp.cumsum(v0[0], 0); look(v1)")
