@@ -6,6 +6,8 @@ from numpy import s_
 from numpy.testing import assert_array_equal
 
 import lazyexpr as lx
+from tests.checks import assert_like_numpy
+from tests.fuzz.inputs import guarded_results
 from tests.support import host
 
 A = np.arange(120.0).reshape(2, 3, 4, 5)
@@ -140,6 +142,47 @@ def test_an_index_is_checked_even_where_it_makes_no_difference(xp):
             host(source[xp.asarray([0, 4])])
     with pytest.raises(IndexError):
         xp.zeros(0)[xp.asarray([0])]
+
+
+# Each makes one index out of a whole row, so that the row's checks are inside a loop of their own.
+INDICES_FROM_A_ROW = {
+    "argmax": lambda xp, row: xp.argmax(row, keepdims=True),
+    "sum": lambda xp, row: xp.sum(row, keepdims=True) % 1,
+    "scan and max": lambda xp, row: xp.max(xp.cumsum(row), keepdims=True),
+}
+READERS = {
+    "alone": lambda xp, picked, other: picked,
+    "map": lambda xp, picked, other: picked + other,
+    "sum": lambda xp, picked, other: xp.sum(picked + other[:2]),
+    "sum as long as the row": lambda xp, picked, other: xp.sum(picked + other),
+    "scan": lambda xp, picked, other: xp.cumsum(picked + other),
+}
+
+
+@pytest.mark.parametrize("mode", ["raise", "clip"])
+@pytest.mark.parametrize("reader", READERS)
+@pytest.mark.parametrize("index", INDICES_FROM_A_ROW)
+def test_the_checks_behind_an_unused_index_stay_in_their_own_loop(xp, index, reader, mode):
+    def program(xp, one, table, positions, other):
+        picked = xp.take(one, INDICES_FROM_A_ROW[index](xp, table[positions]), mode=mode)
+        return READERS[reader](xp, picked, other)
+
+    arrays = np.array([7]), np.zeros(5, int), np.arange(100) % 5, np.arange(100)
+    with guarded_results():
+        assert_like_numpy(xp, program, *arrays)
+        arrays[2][77] = 5
+        with pytest.raises(IndexError):
+            host(program(xp, *map(xp.asarray, arrays)))
+
+
+@pytest.mark.parametrize("dtype", ["int64", "bool", "float16", "complex64"])
+def test_picking_the_greatest_of_equal_values_stores_one_element(xp, dtype):
+    def program(xp, one, positions):
+        row = one[positions] + xp.sum(one[positions], keepdims=True)
+        return row[xp.argmax(row, keepdims=True)]
+
+    with guarded_results():
+        assert_like_numpy(xp, program, np.array([7], dtype), np.zeros(3, int))
 
 
 def test_a_masked_fill_is_one_kernel_and_no_fallback(xp):

@@ -58,11 +58,12 @@ class _Scalariser:
 
     def _checking(self, value: Term, positions: list[Term], others: Sequence[Term] = ()) -> Term:
         """`value` after the checks on `positions`, which would be lost along an axis that only repeats."""
-        guards = [term for term in terms.in_order(positions) if isinstance(term.op, terms.Guard)]
-        kept = set(terms.in_order([value, *others] if guards else []))
-        for guard in guards:
-            if guard not in kept:
-                value = self.nest.term(guard.op, value.dtype, [value, guard.operands[1]])
+        for position in positions:
+            guards = {term for term in terms.in_order([position]) if isinstance(term.op, terms.Guard)}
+            if guards and not guards.issubset(terms.in_order([value, *others])):
+                # It waits for the position and not for the guards, which may be inside a fold's own loop.
+                either = self.nest.term(OPERATORS["cast"], BOOL, [position])
+                value = self.nest.term(OPERATORS["where"], value.dtype, [either, value, value])
         return value
 
     def _value(self, root: Demand) -> Term:
@@ -74,7 +75,9 @@ class _Scalariser:
             if missing:
                 stack += reversed(missing)
             elif stack.pop() not in self.made:
-                self.made[demand] = self._make(*demand)
+                term = self.made[demand] = self._make(*demand)
+                # Or it would be summed, or stored, once for each step of a loop that is not around it.
+                assert term.axes.issubset(self._loops(demand[1])), "a value has left its loop"
         return self.made[root]
 
     def _make(self, position: int, index: Index) -> Term:

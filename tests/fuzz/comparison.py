@@ -15,7 +15,7 @@ import lazyexpr as lx
 from tests import standin
 from tests.fuzz import differences, exactness, oracle, thresholds
 from tests.fuzz.exactness import Unspecified
-from tests.fuzz.inputs import laid_out, small_numbers
+from tests.fuzz.inputs import guarded_results, laid_out, small_numbers
 from tests.fuzz.oracle import Oracle
 from tests.support import has_real_gpu, host
 
@@ -145,6 +145,7 @@ class Comparison(contextlib.ExitStack):
         self.statements = []
         self.theirs, self.ours = OracleSide(device), LazySide(device, xp)
         self.ours.names["lower"] = lambda *names: self.enter_context(thresholds.lowered(*names))
+        self.enter_context(guarded_results())
         self._journal = journal_of(os.getpid())
         self.callback(self._journal.unlink, missing_ok=True)
 

@@ -3,8 +3,11 @@
 import ctypes
 import math
 import mmap
+from unittest import mock
 
 import numpy as np
+
+from lazyexpr.runtime import pool
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -18,6 +21,16 @@ def guarded_bytes(count, at_end):
             raise OSError(ctypes.get_errno(), "cannot protect a guard page")
     start = page + (room - count) * at_end
     return region[start : start + count]
+
+
+def guarded_results():
+    """Within this, the memory that lazyexpr allocates ends at a guard page too."""
+
+    def fresh(nbytes):
+        memory = guarded_bytes(max(nbytes, 1), at_end=True)
+        return pool.Buffer(memory, memory.ctypes.data, nbytes)
+
+    return mock.patch.object(pool, "fresh", fresh)
 
 
 def small_numbers(seed, shape, dtype, kind="small"):

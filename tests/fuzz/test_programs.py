@@ -78,13 +78,14 @@ from types import SimpleNamespace
 import numpy as np
 from tests.fuzz.comparison import run
 faulty = SimpleNamespace(flip=lambda x: np.lib.stride_tricks.as_strided(x, (5,)).copy())
-run("v0 = array(0, (4,), 'int8'); xp.flip(v0)", xp=faulty)
+run("v0 = {}; xp.flip(v0)", xp=faulty)
 """
 
 
-def test_a_crash_leaves_its_program_behind(tmp_path):
+@pytest.mark.parametrize("memory", ["array(0, (4,), 'int8')", "np.asarray(tensor(0, (4,), 'int8') + 1)"])
+def test_a_crash_leaves_its_program_behind(tmp_path, memory):
     child = subprocess.run(
-        [sys.executable, "-X", "faulthandler", "-c", _READS_TOO_FAR],
+        [sys.executable, "-X", "faulthandler", "-c", _READS_TOO_FAR.format(memory)],
         env=os.environ | {"TMPDIR": str(tmp_path)},
         cwd=_ROOT,
         capture_output=True,
@@ -92,10 +93,7 @@ def test_a_crash_leaves_its_program_behind(tmp_path):
     )
     (journal,) = tmp_path.glob("*.py")
     assert -child.returncode in (signal.SIGSEGV, signal.SIGBUS)
-    assert (
-        "v0 = array(0, (4,), 'int8')\nxp.flip(v0)" in journal.read_text()
-        and f'"{journal}", line 5' in child.stderr
-    )
+    assert f"v0 = {memory}\nxp.flip(v0)" in journal.read_text() and f'"{journal}", line 5' in child.stderr
 
 
 # Functions whose results are not arrays computed from arrays.
