@@ -98,11 +98,12 @@ class OracleSide(Side):
             "tensor": self._tensor,
             "settled": self._settled,
             "drawn": oracle.drawn,
+            "assigned": oracle.assigned,
         }
         self.names |= {"device": "cpu", "lower": lambda *_: None}
         for statement in history:
             if not statement.startswith("near("):  # which is slow, and changes nothing
-                Side.run(self, statement)
+                Side.run(self, oracle.with_safe_assignments(statement))
         self.forget()
 
     def _tensor(self, *arguments, copy=False, **options):
@@ -115,7 +116,7 @@ class OracleSide(Side):
 
     def run(self, statement):
         try:
-            error = super().run(statement)
+            error = super().run(oracle.with_safe_assignments(statement))
         except NameError:  # a function has outlived a variable that it uses
             raise Unspecified from None
         exactness.require("negative integer powers" not in str(error))  # we may raise that later

@@ -1,5 +1,6 @@
 """NumPy under lazyexpr's names, refusing any computation whose result the rules leave open."""
 
+import ast
 import functools
 import math
 
@@ -175,6 +176,25 @@ def _of_signs(function):
     return staticmethod(guarded)
 
 
+def assigned(value, dtype):
+    """A copy, since along one axis NumPy may read what the same assignment has just written."""
+    if not isinstance(value, np.ndarray):
+        return value
+    require_castable(value, dtype)
+    return value.copy("K")
+
+
+def with_safe_assignments(code):
+    """Each `x[key] = value` goes through `assigned` as it runs, as a function's arguments may change."""
+    tree = ast.parse(code)
+    for node in ast.walk(tree):
+        match node:
+            case ast.Assign([ast.Subscript(x)], value):
+                dtype = ast.Attribute(x, "dtype", ast.Load())
+                node.value = ast.Call(ast.Name("assigned", ast.Load()), [value, dtype], [])
+    return compile(ast.fix_missing_locations(tree), "<oracle>", "exec")
+
+
 class Oracle(Differences):
     def __getattr__(self, name):
         return getattr(np, name)
@@ -189,6 +209,12 @@ class Oracle(Differences):
     cumulative_sum, cumulative_prod = map(_cumulative, ("sum", "prod"))
     scan, reduce = map(_on_tuples, (_scan, _reduce))
     matmul, dot, tensordot, vecdot = map(_contraction, (np.matmul, np.dot, np.tensordot, np.vecdot))
+
+    @staticmethod
+    def max(x, axis=None, out=None, **options):
+        if out is not None:
+            require_castable(x, out.dtype)
+        return np.max(x, axis, out, **options)
 
     @staticmethod
     def mean(x, axis=None, **options):

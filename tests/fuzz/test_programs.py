@@ -15,6 +15,7 @@ import lazyexpr as lx
 from lazyexpr.operators import OPERATORS
 from tests.fuzz import grammar, writer
 from tests.fuzz.comparison import Comparison, run
+from tests.fuzz.exactness import Unspecified
 from tests.fuzz.machine import Programs, Tally, search
 from tests.support import Namespace
 
@@ -129,3 +130,13 @@ def test_the_machine_reaches_every_operator_function_and_dtype():
 
 def test_the_oracle_scans_a_lone_value_as_numpy_does():
     run("v0 = tensor(0, (2,), 'int64'); v1 = xp.cumsum(v0[0], 0); look(v1)")
+
+
+def test_the_oracle_reads_old_values_when_a_function_s_arguments_overlap():
+    run("def f(x, y): x[::2] = y[:4]\nv0 = xp.arange(7); f(v0, v0); look(v0)")
+
+
+@pytest.mark.parametrize("write", ["v0[:1] = v1", "xp.max(v1, 0, out=v0[0, ...])"])
+def test_the_oracle_refuses_a_write_whose_cast_numpy_leaves_open(write):
+    with pytest.raises(Unspecified):
+        run(f"v0 = xp.zeros(2, 'uint8'); v1 = xp.full(1, 256.0); {write}")

@@ -272,10 +272,7 @@ class Blanks:
 
     def _assignable(self, text):
         """Where NumPy's own cast would leave the result open, ours is asked for by name."""
-        value, target = np.asarray(self._value(text)), np.asarray(self._value("$target"))
-        if target.ndim == 1 and np.may_share_memory(value, target):
-            require(value.strides[-1:] == target.strides)  # or NumPy may read what it has just written
-        source, dtype = value.dtype, self._x.dtype
+        source, dtype = np.asarray(self._value(text)).dtype, self._x.dtype
         is_open = is_bfloat16(dtype) or (kind_of(source) in "fc" and dtype.kind in "iu")
         if source == dtype or not is_open:
             return text
