@@ -178,11 +178,12 @@ def test_the_checks_behind_an_unused_index_stay_in_their_own_loop(xp, index, rea
 @pytest.mark.parametrize("dtype", ["int64", "bool", "float16", "complex64"])
 def test_picking_the_greatest_of_equal_values_stores_one_element(xp, dtype):
     def program(xp, one, positions):
-        row = one[positions] + xp.sum(one[positions], keepdims=True)
+        spread = one[positions**2 % 1]  # costly enough to be kept between sweeps, one for each lane
+        row = spread + xp.sum(spread, keepdims=True)
         return row[xp.argmax(row, keepdims=True)]
 
     with guarded_results():
-        assert_like_numpy(xp, program, np.array([7], dtype), np.zeros(3, int))
+        assert_like_numpy(xp, program, np.array([7], dtype), np.arange(3))
 
 
 def test_a_masked_fill_is_one_kernel_and_no_fallback(xp):
