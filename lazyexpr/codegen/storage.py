@@ -32,6 +32,7 @@ def write(
     ]
     if not dtype.isnative:
         values = [_swapped(value) for value in values]
+    assert values[0].lanes <= lanes.width, "a store would run past its place"
     target.write(place, [value.spread(lanes.width) for value in values], lanes, streaming)
 
 
