@@ -7,6 +7,7 @@ A program is Python text, so a failure reads as its own report. `python -m tests
     exactness   which results the rules determine, so that comparisons need no tolerance
     oracle      NumPy under our names, refusing all other results
     differences its gradients
+    rewriting   keeps NumPy from shortcuts that change what it gives
     comparison  both sides in step, compared after each statement
     grammar     the statements, as templates
     writer      fills the templates in, to suit the variables that exist

@@ -13,7 +13,7 @@ import numpy as np
 
 import lazyexpr as lx
 from tests import standin
-from tests.fuzz import differences, exactness, oracle, thresholds
+from tests.fuzz import differences, exactness, oracle, rewriting, thresholds
 from tests.fuzz.exactness import Unspecified
 from tests.fuzz.inputs import guarded_results, laid_out, small_numbers
 from tests.fuzz.oracle import Oracle
@@ -98,12 +98,12 @@ class OracleSide(Side):
             "tensor": self._tensor,
             "settled": self._settled,
             "drawn": oracle.drawn,
-            "assigned": oracle.assigned,
+            **rewriting.HELPERS,
         }
         self.names |= {"device": "cpu", "lower": lambda *_: None}
         for statement in history:
             if not statement.startswith("near("):  # which is slow, and changes nothing
-                Side.run(self, oracle.with_safe_assignments(statement))
+                Side.run(self, rewriting.without_shortcuts(statement))
         self.forget()
 
     def _tensor(self, *arguments, copy=False, **options):
@@ -116,8 +116,10 @@ class OracleSide(Side):
 
     def run(self, statement):
         try:
-            error = super().run(oracle.with_safe_assignments(statement))
+            error = super().run(rewriting.without_shortcuts(statement))
         except NameError:  # a function has outlived a variable that it uses
+            raise Unspecified from None
+        except MemoryError:  # a result can be far larger than its operands
             raise Unspecified from None
         exactness.require("negative integer powers" not in str(error))  # we may raise that later
         for x in self.variables.values():

@@ -6,6 +6,7 @@ import faulthandler
 import itertools
 import multiprocessing
 import os
+import resource
 import traceback
 from concurrent import futures
 
@@ -15,11 +16,13 @@ from tests.support import has_real_gpu
 
 _PROGRAMS_PER_BATCH = 30
 _MOST_FAILURES = 20
+_MOST_BYTES = 6 << 30  # for each process: a greedy statement must get MemoryError, not take the machine down
 
 
 def _batch(options, seed):
     """What was compared, and the report of a failure if there was one."""
     faulthandler.enable()
+    resource.setrlimit(resource.RLIMIT_DATA, (_MOST_BYTES, _MOST_BYTES))
     open_device(options.device)
     tally = Tally()
     try:

@@ -1,6 +1,5 @@
 """NumPy under lazyexpr's names, refusing any computation whose result the rules leave open."""
 
-import ast
 import functools
 import math
 
@@ -21,6 +20,7 @@ from tests.fuzz.exactness import (
 )
 
 _MOST_ELEMENTS_IN_PYTHON = 3000
+_LONGEST_SIDE = 2000
 
 
 def _scanned(accumulate, xs, identities, axis, exclusive, reverse):
@@ -176,23 +176,14 @@ def _of_signs(function):
     return staticmethod(guarded)
 
 
-def assigned(value, dtype):
-    """A copy, since along one axis NumPy may read what the same assignment has just written."""
-    if not isinstance(value, np.ndarray):
-        return value
-    require_castable(value, dtype)
-    return value.copy("K")
+def _triangle(function):
+    """A vector becomes a square, which NumPy would allocate before the program could weigh it."""
 
+    def guarded(x, k):
+        require(x.ndim > 1 or x.size <= _LONGEST_SIDE)
+        return function(x, k)
 
-def with_safe_assignments(code):
-    """Each `x[key] = value` goes through `assigned` as it runs, as a function's arguments may change."""
-    tree = ast.parse(code)
-    for node in ast.walk(tree):
-        match node:
-            case ast.Assign([ast.Subscript(x)], value):
-                dtype = ast.Attribute(x, "dtype", ast.Load())
-                node.value = ast.Call(ast.Name("assigned", ast.Load()), [value, dtype], [])
-    return compile(ast.fix_missing_locations(tree), "<oracle>", "exec")
+    return staticmethod(guarded)
 
 
 class Oracle(Differences):
@@ -204,6 +195,7 @@ class Oracle(Differences):
     bitwise_not = np.invert
     erf, sigmoid, fma = map(_in_python, ("erf", "sigmoid", "fma"))
     signbit, copysign = map(_of_signs, (np.signbit, np.copysign))
+    tril, triu = map(_triangle, (np.tril, np.triu))
     sum, prod = map(_reduction, ("sum", "prod"))
     cumsum, cumprod, cummax, cummin = map(_builtin_scan, UFUNCS)
     cumulative_sum, cumulative_prod = map(_cumulative, ("sum", "prod"))

@@ -140,3 +140,15 @@ def test_the_oracle_reads_old_values_when_a_function_s_arguments_overlap():
 def test_the_oracle_refuses_a_write_whose_cast_numpy_leaves_open(write):
     with pytest.raises(Unspecified):
         run(f"v0 = xp.zeros(2, 'uint8'); v1 = xp.full(1, 256.0); {write}")
+
+
+@pytest.mark.parametrize("expression", ["v0 * 2 + v1", "v1 + v0 * 2"])
+def test_the_oracle_s_layouts_do_not_change_where_numpy_would_reuse_a_temporary(expression):
+    operands = "v0 = tensor(0, (200, 200), 'float64', order=[1, 0]); v1 = tensor(1, (200, 200), 'float64')"
+    run(f"{operands}; v2 = {expression}; look(v2)")
+
+
+@pytest.mark.parametrize("greedy", ["xp.triu(xp.zeros(2001, bool), 0)", "xp.zeros(2**60, bool)"])
+def test_the_oracle_refuses_a_result_that_is_too_large(greedy):
+    with pytest.raises(Unspecified):
+        run(f"v0 = {greedy}")
