@@ -17,6 +17,7 @@ class Stats:
     fallbacks: int = 0  # other operations that NumPy computed
     copies: int = 0  # arrays copied that the program did not ask to copy
     temporary_bytes: int = 0  # memory that passed from one kernel to another
+    checked_bytes: int = 0  # shared memory that was read only to see whether it had changed
     reasons: Counter[str] = dataclasses.field(default_factory=Counter)  # for each fallback, copy and cut
 
 

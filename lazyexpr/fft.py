@@ -97,14 +97,14 @@ def fftfreq(
     n: int, /, d: float = 1.0, *, dtype: DTypeLike | None = None, device: str | None = None
 ) -> Tensor:
     """The frequency of each element of `fft`, for `n` samples that are `d` apart."""
-    return asarray(np.fft.fftfreq(n, d), dtype, device=device)
+    return asarray(np.fft.fftfreq(n, d), dtype, device=device, copy=True)
 
 
 def rfftfreq(
     n: int, /, d: float = 1.0, *, dtype: DTypeLike | None = None, device: str | None = None
 ) -> Tensor:
     """The frequency of each element of `rfft`, for `n` samples that are `d` apart."""
-    return asarray(np.fft.rfftfreq(n, d), dtype, device=device)
+    return asarray(np.fft.rfftfreq(n, d), dtype, device=device, copy=True)
 
 
 def fftshift(x: Any, /, axes: Axes | None = None) -> Tensor:

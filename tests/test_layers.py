@@ -12,7 +12,7 @@ from tests.checks import run_python
 ROOT = Path(lazyexpr.__file__).parent.parent
 # From the bottom up. A package imports only from earlier lines, so not from its neighbours on one.
 LAYERS = [
-    "dtypes counters locks",
+    "callers dtypes counters locks",
     "ssa",
     "maths",
     "operators",

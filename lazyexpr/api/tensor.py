@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from lazyexpr.api.core import devices
 from lazyexpr.api.core.arguments import ShapeLike, as_order
 from lazyexpr.api.core.assignment import store
-from lazyexpr.api.core.handle import VALUE, WRITABLE, Handle, export, wrap
+from lazyexpr.api.core.handle import VALUE, WRITABLE, Handle, export, export_pointer, wrap
 from lazyexpr.api.core.numpy_calls import method, numpy_method
 from lazyexpr.api.core.operands import converted
 from lazyexpr.api.functions import (
@@ -26,7 +27,7 @@ from lazyexpr.api.functions import (
     scans,
     shapes,
 )
-from lazyexpr.api.protocols import namespace, numpy_functions, numpy_ufuncs, pickling
+from lazyexpr.api.protocols import misreadings, namespace, numpy_functions, numpy_ufuncs, pickling
 from lazyexpr.api.protocols.arithmetic import Arithmetic
 from lazyexpr.api.protocols.attributes import Flags, Flat
 from lazyexpr.api.protocols.conversions import Conversions
@@ -139,14 +140,14 @@ class Tensor(Conversions, Arithmetic):
     base = property(lambda self: self._base, doc="The tensor that this one is a view of, or None.")
     flags = property(Flags, doc="As `ndarray.flags`. Asking computes nothing.")
     data = property(lambda self: export(self).data, doc="A `memoryview` that shares the tensor's memory.")
-    ctypes = property(lambda self: export(self).ctypes, doc="As `ndarray.ctypes`, for calling C.")
+    ctypes = property(lambda self: export_pointer(self).ctypes, doc="As `ndarray.ctypes`, for calling C.")
 
     def contiguous(self) -> Tensor:
         """This very tensor if it is contiguous, and otherwise a copy that is."""
         return self if self.is_contiguous else self.copy()
 
     def copy(self, order: str = "C") -> Tensor:
-        """A copy that is made now, so that it is safe from later writes to shared memory."""
+        """A copy that is made now."""
         return self.__copy__() if self._access is VALUE else creation.copy(self, as_order(order))
 
     def _astype(
@@ -215,7 +216,7 @@ class Tensor(Conversions, Arithmetic):
     tobytes, tofile = numpy_method("tobytes"), numpy_method("tofile")
     dump, dumps = numpy_method("dump"), numpy_method("dumps")
 
-    # Indexing returns the shortcuts' subclasses of this class, so `shortcuts.install` supplies it.
+    # Indexing can return a subclass of this class, so `shortcuts.install` supplies it.
     __getitem__: ClassVar[Callable[[Tensor, Any], Tensor]]
     __setitem__: ClassVar[Callable[[Tensor, Any, Any], None]]
 
@@ -225,9 +226,13 @@ class Tensor(Conversions, Arithmetic):
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("len() of unsized object")
+        if len(self.shape) > 1:
+            misreadings.note("len", self, sys._getframe().f_back)
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Tensor]:
+        if self.dtype.kind in "iu" and self.itemsize > 1:
+            misreadings.refuse_bytearray(self, sys._getframe().f_back)
         rows = range(len(self))
         evaluation.evaluate([self._node])  # once, and not again for each row
         return map(self.__getitem__, rows)
@@ -241,11 +246,15 @@ class Tensor(Conversions, Arithmetic):
     def __deepcopy__(self, memo: Any) -> Tensor:
         return self.__copy__()
 
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if dtype is not None and self.dtype.kind == "b" and np.dtype(dtype) == np.intp and self.ndim == 1:
+            misreadings.refuse_positions(sys._getframe().f_back)
+        return devices.to_numpy(self, dtype, copy)
+
     __reduce__ = pickling.reduce_for_pickle
     __array_namespace__ = namespace.namespace_of
     __array_ufunc__ = numpy_ufuncs.array_ufunc
     __array_function__ = numpy_functions.array_function
-    __array__ = devices.to_numpy
     __dlpack__, __dlpack_device__ = devices.to_dlpack, devices.dlpack_device
     __cuda_array_interface__ = property(devices.cuda_array_interface)
 

@@ -16,12 +16,13 @@ from lazyexpr.api.tensor import Tensor
 from lazyexpr.autodiff import folds
 from lazyexpr.autodiff.folds import Gradients
 from lazyexpr.autodiff.maps import needed_by_slopes, times_slope
-from lazyexpr.autodiff.steps import Argument, Opaque, Overwrite, Step, Transfer, no_derivative
+from lazyexpr.autodiff.steps import Argument, Opaque, Overwrite, Step, Transfer
 from lazyexpr.autodiff.views import is_view_of, view_adjoint, zeros
 from lazyexpr.dtypes import I64, native
 from lazyexpr.expression import operations as ops
 from lazyexpr.expression.layout import Layout, Shape, dense
 from lazyexpr.expression.node import Node
+from lazyexpr.expression.observers import no_derivative
 from lazyexpr.operators import Operator
 
 

@@ -22,8 +22,9 @@ from lazyexpr.api.functions.joining import pad
 from lazyexpr.api.functions.scans import cumprod, cumsum, scanned
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.autodiff.maps import times_slope
-from lazyexpr.autodiff.steps import Step, no_derivative
+from lazyexpr.autodiff.steps import Step
 from lazyexpr.dtypes import kind_of
+from lazyexpr.expression.observers import no_derivative
 from lazyexpr.expression.operations import Reduce, Scan
 from lazyexpr.ir.scalars import Constant, Monoid
 

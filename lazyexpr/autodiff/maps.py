@@ -5,7 +5,8 @@ from types import SimpleNamespace
 
 from lazyexpr.api.functions.elementwise import FUNCTIONS, where
 from lazyexpr.api.tensor import Tensor
-from lazyexpr.autodiff.steps import RESULT, no_derivative
+from lazyexpr.autodiff.steps import RESULT
+from lazyexpr.expression.observers import no_derivative
 from lazyexpr.operators import Operator, slopes
 
 _FUNCTIONS = SimpleNamespace(**FUNCTIONS, where=where)

@@ -9,6 +9,7 @@ from weakref import ref
 
 from lazyexpr.api.core.handle import CAST, READ_ONLY, VALUE, wrap
 from lazyexpr.api.tensor import Tensor
+from lazyexpr.engine import guards
 from lazyexpr.expression.layout import Layout, copy_order, dense
 from lazyexpr.expression.node import Node
 from lazyexpr.expression.operations import SCALAR, Operation
@@ -56,6 +57,8 @@ class Saved:
             like = node.layout
             self._copy = Node(CAST, (node,), dense(like.shape, like.dtype, like.device, copy_order(like)))
             self._copy.handle = ref(self)
+            if self._copy.is_unguarded:
+                guards.guard(self._copy)
 
     def tensor(self) -> Tensor:
         node = self._original if self._copy.inputs == (self._original,) else self._copy
@@ -78,7 +81,3 @@ class Step:
 
     def value(self, place: int) -> Tensor:
         return self.saved[place].tensor()
-
-
-def no_derivative(name: str) -> TypeError:
-    return TypeError(f"cannot differentiate {name}; stop_gradient() makes a value a constant")

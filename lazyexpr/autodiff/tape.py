@@ -7,62 +7,35 @@ then on its value is in memory, so the tape also knows which step each storage h
 
 from __future__ import annotations
 
-import inspect
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 from weakref import WeakKeyDictionary
 
-from lazyexpr.api.core.devices import transfer_listeners
-from lazyexpr.api.core.handle import read_listeners
-from lazyexpr.api.core.operands import departure_listeners
-from lazyexpr.api.tensor import Tensor
 from lazyexpr.autodiff.adjoints import needed_values
-from lazyexpr.autodiff.steps import RESULT, Opaque, Overwrite, Saved, Step, Transfer, no_derivative
+from lazyexpr.autodiff.steps import RESULT, Opaque, Overwrite, Saved, Step, Transfer
 from lazyexpr.autodiff.views import is_view_of
 from lazyexpr.dtypes import kind_of
-from lazyexpr.engine import writes
 from lazyexpr.engine.evaluation import Write, lock
+from lazyexpr.expression import observers
 from lazyexpr.expression.layout import copy_order, dense
-from lazyexpr.expression.node import Node, change_listeners, is_listening, loads_in_use
+from lazyexpr.expression.node import Node, loads_in_use
 from lazyexpr.expression.operations import LOAD, Reindex
 from lazyexpr.operators import Operator
 from lazyexpr.runtime.memory import Storage
 
-_LEAVES_THE_GRADIENT = (
-    "a tensor that is being differentiated was turned into plain numbers, so whatever is computed from "
-    "those is missing from the gradient; if that is intended, as for logging, apply stop_gradient() first"
-)
-
-_tapes: list[Tape] = []
-
 
 class Tape:
     def __init__(self) -> None:
-        self.was_exported = False  # whether NumPy was given a value that depends on the arguments
         self._steps: WeakKeyDictionary[Node, Step | None] = WeakKeyDictionary()  # None for a constant
         self._contents: WeakKeyDictionary[Storage, Step] = WeakKeyDictionary()  # of the whole storage
         self._changed: tuple[Node, Step] | None = None  # may have been given memory since
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        hooks: list[tuple[list[Any], Any]] = [
-            (_tapes, self),
-            (change_listeners, self._will_change),
-            (writes.write_listeners, self._will_write),
-        ]
-        with lock:
-            for listeners, listener in hooks:
-                listeners.insert(0, listener)  # inner tapes first: an outer one must see what they save
-        token = is_listening.set(True)
         try:
-            yield
+            with observers.observing(self):
+                yield
         finally:
-            is_listening.reset(token)
-            with lock:
-                for listeners, listener in hooks:
-                    listeners.remove(listener)
             # A step can keep its own node and memory alive.
             self._steps.clear()
             self._contents.clear()
@@ -70,6 +43,12 @@ class Tape:
     def define(self, node: Node, step: Step | None) -> None:
         """Fix the meaning of a node that is still pending."""
         self._steps[node] = step
+
+    def ignore(self, node: Node) -> None:
+        self.define(node, None)
+
+    def follows(self, node: Node) -> bool:
+        return self.step_of(node) is not None
 
     def step_of(self, root: Node) -> Step | None:
         """What the node means now, or None if it does not depend on the arguments."""
@@ -111,19 +90,7 @@ class Tape:
         if whole := self._contents.get(storage):
             offset = node.address - storage.address
             return whole if layout is whole.layout else Step(Reindex(offset), layout, (whole,))
-        if self._aliases(node):
-            return Step(Opaque("a value that came back through memory shared with NumPy"), layout)
         return None
-
-    def _aliases(self, node: Node) -> list[Storage]:
-        """The other storages that hold steps and may have memory in common with a load."""
-        start, stop = node.address + node.layout.low, node.address + node.layout.high
-        return [
-            other
-            for other in node.storage.extent.members or ()
-            if other is not node.storage and other in self._contents
-            if start < other.address + other.nbytes and other.address < stop
-        ]
 
     def _note_new_memory(self) -> None:
         if self._changed:
@@ -131,12 +98,12 @@ class Tape:
             if node.op is LOAD:
                 self._contents[node.storage] = step
 
-    def _will_change(self, node: Node) -> None:
+    def will_change(self, node: Node) -> None:
         # A view needs no record, as it turns into a load of its base's memory.
         if not isinstance(node.op, Reindex) and (step := self.step_of(node)):
             self._changed = node, step
 
-    def _will_write(self, assignments: Sequence[Write]) -> None:
+    def will_write(self, assignments: Sequence[Write]) -> None:
         extents = {destination.storage.extent for destination, _ in assignments}
         stack, seen = [node for extent in extents for node in loads_in_use(extent)], set()
         while stack:
@@ -147,17 +114,15 @@ class Tape:
         for user in seen:
             self.step_of(user)
         steps = [self.step_of(value) for _, value in assignments]
-        for (destination, value), step in zip(assignments, steps, strict=True):
-            if value is destination:  # an export
-                self.was_exported |= step is not None
-            else:
-                self._overwrite(destination, step)
+        pairs = zip(assignments, steps, strict=True)
+        writes = [(destination, step) for (destination, value), step in pairs if value is not destination]
+        if any(step and destination.storage.is_shared for destination, step in writes):
+            raise observers.no_derivative("a write into memory that an ndarray shares (use a tensor's own)")
+        for destination, step in writes:
+            self._overwrite(destination, step)
 
     def _overwrite(self, destination: Node, value: Step | None) -> None:
         storage, view = destination.storage, destination.layout
-        for other in self._aliases(destination):
-            name = "a value that was overwritten through memory shared with NumPy"
-            self._contents[other] = Step(Opaque(name), self._contents[other].layout)
         old = self._contents.get(storage)
         if not (old or value):
             return
@@ -177,47 +142,3 @@ class Tape:
     def copied(self, source: Node, copy: Node) -> None:
         if step := self.step_of(source):
             self._overwrite(copy, Step(Transfer(), copy.layout, (step,)))
-
-
-def make_constant(node: Node) -> None:
-    """Have every tape take a new, pending node for a constant."""
-    with lock:
-        for tape in _tapes:
-            tape.define(node, None)
-
-
-def _transferred(source: Tensor, copy: Tensor) -> None:
-    with lock:
-        for tape in _tapes:
-            tape.copied(source._node, copy._node)
-
-
-def _departs(work: str, operands: list[Node]) -> None:
-    with lock:
-        if any(tape.step_of(node) for tape in _tapes for node in operands):
-            raise no_derivative(work)
-
-
-def _is_read(node: Node) -> None:
-    """Logging a value is harmless and computing with it is not, but nothing here can tell the two apart."""
-    if not _tapes:  # or every `float(t)` would wait for the lock
-        return
-    with lock:
-        cut_off = [tape for tape in _tapes if tape.step_of(node)]
-        for tape in cut_off:
-            tape.was_exported = True
-    if cut_off:
-        warnings.warn(_LEAVES_THE_GRADIENT, RuntimeWarning, stacklevel=_depth_of_the_user())
-
-
-def _depth_of_the_user() -> int:
-    frame, depth = inspect.currentframe(), 0
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("lazyexpr", "numpy"):
-        frame, depth = frame.f_back, depth + 1
-    return depth
-
-
-# These lists are read without the engine's lock, so they must not change as tapes come and go.
-transfer_listeners.append(_transferred)
-departure_listeners.append(_departs)
-read_listeners.append(_is_read)

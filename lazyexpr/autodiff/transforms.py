@@ -7,16 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from lazyexpr.api.core.handle import CAST, result
+from lazyexpr.api.core.handle import CAST, is_within_reach, result
+from lazyexpr.api.core.kinds import Kind, kind_for
 from lazyexpr.api.core.operands import converted, node_of, tensor_of
 from lazyexpr.api.core.trees import is_branch, leaves, map_leaves
 from lazyexpr.api.functions.creation import constant
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.autodiff.adjoints import backpropagate
-from lazyexpr.autodiff.steps import Argument, Step, no_derivative
-from lazyexpr.autodiff.tape import Tape, make_constant
+from lazyexpr.autodiff.steps import Argument, Step
+from lazyexpr.autodiff.tape import Tape
 from lazyexpr.autodiff.views import zeros
 from lazyexpr.dtypes import kind_of, native
+from lazyexpr.engine.evaluation import evaluate, lock
+from lazyexpr.expression import observers
 from lazyexpr.expression.layout import copy_order, dense
 from lazyexpr.expression.node import Node
 
@@ -45,6 +48,21 @@ def vjp(function: Callable[..., Any], /, *arguments: Any) -> tuple[Any, Callable
 
     The second can be called any number of times, and uses the values as they were during this call.
     """
+    value, pullback = _vjp(function, arguments)
+    kind = kind_for(leaves(arguments))
+    return _delivered(value, kind), lambda cotangent: _delivered(pullback(cotangent), kind)
+
+
+def _delivered(tree: Any, kind: Kind) -> Any:
+    """The results as the kind of array that the arguments were, unless an outer transform needs them."""
+    nodes = [tensor._node for tensor in leaves(tree)]
+    if kind is None or observers.is_inside.get() or not all(map(is_within_reach, nodes)):
+        return tree
+    evaluate(nodes)  # together, so that a value and its gradient share their work
+    return map_leaves(kind, tree)
+
+
+def _vjp(function: Callable[..., Any], arguments: Sequence[Any]) -> tuple[Any, Callable[[Any], Any]]:
     tape = Tape()
     device = next((leaf.device for leaf in leaves(arguments) if isinstance(leaf, Tensor)), "cpu")
     inputs: list[Tensor] = []
@@ -70,9 +88,8 @@ def vjp(function: Callable[..., Any], /, *arguments: Any) -> tuple[Any, Callable
         sources = map_leaves(introduce, arguments)
         fresh = iter(inputs)
         value = function(*map_leaves(lambda _: next(fresh), sources))
+        value = map_leaves(lambda x: tensor_of(x) if isinstance(x, Tensor) else x, value)
         ends = [conclude(output) for output in leaves(value)]
-    if tape.was_exported and not any(step for step, _ in ends):
-        raise no_derivative("a result that depends on the arguments only by way of NumPy")
     form = map_leaves(lambda _: None, value)
     outputs = [(step, output.shape, output.device) for step, output in ends]
 
@@ -98,12 +115,26 @@ def vjp(function: Callable[..., Any], /, *arguments: Any) -> tuple[Any, Callable
 
 def value_and_grad(
     function: Callable[..., Any], /, argnums: int | Sequence[int] = 0
-) -> Callable[..., tuple[Tensor, Any]]:
+) -> Callable[..., tuple[Any, Any]]:
     """A function that returns the scalar result of `function`, and what `grad` would."""
+    return _differentiated(function, argnums, gives_value=True)
+
+
+def grad(function: Callable[..., Any], /, argnums: int | Sequence[int] = 0) -> Callable[..., Any]:
+    """A function that returns the gradient of `function`'s scalar result: in ndarrays, if it is given those.
+
+    It is taken with respect to the positional argument `argnums`; a sequence of them gives a tuple.
+    """
+    return _differentiated(function, argnums, gives_value=False)
+
+
+def _differentiated(
+    function: Callable[..., Any], argnums: int | Sequence[int], gives_value: bool
+) -> Callable[..., Any]:
     chosen = [operator.index(each) for each in (argnums if isinstance(argnums, Sequence) else [argnums])]
 
     @functools.wraps(function, updated=())
-    def both(*arguments: Any, **options: Any) -> tuple[Tensor, Any]:
+    def differentiated(*arguments: Any, **options: Any) -> Any:
         count = len(arguments)
         places = [place % count for place in chosen if -count <= place < count]
         if len(set(places)) != len(chosen):
@@ -113,28 +144,22 @@ def value_and_grad(
             replaced = dict(zip(places, values, strict=True))
             return function(*(replaced.get(k, each) for k, each in enumerate(arguments)), **options)
 
-        value, pullback = vjp(of_chosen, *(arguments[place] for place in places))
+        inputs = tuple(arguments[place] for place in places)
+        value, pullback = _vjp(of_chosen, inputs)
         if not isinstance(value, Tensor) or value.shape:
             found = f"shape {value.shape}" if isinstance(value, Tensor) else f"a {type(value).__name__}"
             raise TypeError(f"a gradient needs a scalar result, not {found}: sum it, or use vjp()")
-        gradients = pullback(1)
-        return value, gradients if isinstance(argnums, Sequence) else gradients[0]
+        gradients = pullback(1) if isinstance(argnums, Sequence) else pullback(1)[0]
+        return _delivered((value, gradients) if gives_value else gradients, kind_for(leaves(inputs)))
 
-    return both
-
-
-def grad(function: Callable[..., Any], /, argnums: int | Sequence[int] = 0) -> Callable[..., Any]:
-    """A function that returns the gradient of `function`'s scalar result.
-
-    It is taken with respect to the positional argument `argnums`; a sequence of them gives a tuple.
-    """
-    both = value_and_grad(function, argnums)
-    return functools.wraps(function, updated=())(lambda *arguments, **options: both(*arguments, **options)[1])
+    return differentiated
 
 
 def stop_gradient(x: Any, /) -> Tensor:
     """A lazy copy of `x` that counts as a constant in every gradient that is being taken."""
     node = node_of(x)
     copy = converted(node, native(node.layout.dtype))
-    make_constant(copy)
+    with lock:
+        for observer in observers.active:
+            observer.ignore(copy)
     return result(copy)

@@ -3,18 +3,22 @@
 from collections.abc import Collection, Iterable, Sequence
 
 from lazyexpr import locks
-from lazyexpr.engine import eager, recording
+from lazyexpr.engine import eager, failures, recording, seals
 from lazyexpr.engine.repeats import Outline
 from lazyexpr.engine.retention import worth_storing
+from lazyexpr.expression.layout import copy_order, dense
 from lazyexpr.expression.node import Node
 from lazyexpr.expression.operations import LOAD, SCALAR, Reindex
 from lazyexpr.expression.program import Capture
+from lazyexpr.operators import OPERATORS
 from lazyexpr.runtime import memory, threads
 from lazyexpr.runtime.executable import Executable, executable
 
 lock = locks.engine
 
 MOST_RESULTS_PER_PLAN = 64  # planning takes more than linear time
+COPY = OPERATORS["cast"]
+DATA_ERRORS = IndexError, ValueError, seals.ChangedMemoryError  # what evaluating a sound graph can raise
 
 Write = tuple[Node, Node]  # a load of the destination, and a value of its shape and dtype
 
@@ -23,6 +27,11 @@ def pending(nodes: Iterable[Node]) -> list[Node]:
     """The nodes that must be computed for these to have values. A view needs the whole of its base."""
     bases = (node.inputs[0] if isinstance(node.op, Reindex) else node for node in nodes)
     return [node for node in dict.fromkeys(bases) if node.op is not LOAD and node.op is not SCALAR]
+
+
+def copy_of(node: Node) -> Node:
+    layout = node.layout
+    return Node(COPY, (node,), dense(layout.shape, layout.dtype, layout.device, copy_order(layout)))
 
 
 def evaluate(nodes: Sequence[Node]) -> None:
@@ -44,7 +53,7 @@ def evaluate(nodes: Sequence[Node]) -> None:
 def _evaluate_one(node: Node) -> None:
     layout = node.layout
     outline = Outline(layout, node)
-    if outline.statement:
+    if outline.statement and not (seals.live and seals.among(outline.leaves)):
         storage = memory.allocate(layout.nbytes, layout.device)
         outline.run(outline.statement, storage.address.to_bytes(8, "little"))
         _settle(node, storage)
@@ -82,19 +91,32 @@ class Job:
     def run(self, thread_count: int | None = None) -> None:
         for node in self.capture.positions:
             node.runs += 1
-        if eager.ENABLED:
-            storages = eager.run(self.capture, self.writes, self.results)
-        else:
-            plan = self.plan(thread_count)
-            storages = [memory.allocate(node.layout.nbytes, node.layout.device) for node in self.results]
-            slots = [leaf.data for leaf in self.capture.leaves]
-            slots += [destination.data for destination, _ in self.writes]
-            slots += [storage.address.to_bytes(8, "little") for storage in storages]
-            if recorder := recording.state.recorder:
-                recorder.will_run(plan, self.capture.leaves, [node for node, _ in self.writes], storages)
-            plan.run(slots)
+        # Seals are best checked afterwards, in case of a writer at work now. But a write cannot be undone.
+        sealed = seals.among(self.capture.leaves) if seals.live else ()
+        seals.verify(sealed, only_mapping=not self.writes)
+        try:
+            storages = self._compute(thread_count)
+        except (IndexError, ValueError) as error:
+            seals.verify(sealed)
+            failures.explain(error, self.capture.positions)
+            raise
+        if not self.writes:
+            seals.verify(sealed)
         for node, storage in zip(self.results, storages, strict=True):
             _settle(node, storage)
+
+    def _compute(self, thread_count: int | None) -> list[memory.Storage]:
+        if eager.ENABLED:
+            return eager.run(self.capture, self.writes, self.results)
+        plan = self.plan(thread_count)
+        storages = [memory.allocate(node.layout.nbytes, node.layout.device) for node in self.results]
+        slots = [leaf.data for leaf in self.capture.leaves]
+        slots += [destination.data for destination, _ in self.writes]
+        slots += [storage.address.to_bytes(8, "little") for storage in storages]
+        if recorder := recording.state.recorder:
+            recorder.will_run(plan, self.capture.leaves, [node for node, _ in self.writes], storages)
+        plan.run(slots)
+        return storages
 
 
 def _settle(node: Node, storage: memory.Storage) -> None:

@@ -1,21 +1,21 @@
 """Pending expressions that read memory which is about to be written, and how they keep their values."""
 
+import contextlib
 from collections.abc import Collection, Iterable, Sequence
 
 from lazyexpr.counters import count_copy
 from lazyexpr.dtypes import U8
-from lazyexpr.engine.evaluation import Write, evaluate, pending
+from lazyexpr.engine import guards, seals
+from lazyexpr.engine.evaluation import DATA_ERRORS, Write, copy_of, evaluate, pending
 from lazyexpr.engine.overlap import overlaps
-from lazyexpr.expression.layout import copy_order, dense
+from lazyexpr.expression.layout import dense
 from lazyexpr.expression.node import Node, load, loads_in_use, reachable
 from lazyexpr.expression.operations import Require
-from lazyexpr.operators import OPERATORS
 from lazyexpr.runtime import memory
-
-COPY = OPERATORS["cast"]
 
 _MOST_READERS_IN_ONE_PLAN = 8
 _MOST_COMPARED = 256
+_SMALL_SHARE = 8  # a reader this many times smaller than a snapshot is not worth keeping one for
 
 
 def secure(writes: Sequence[Write], spent: Collection[Node]) -> tuple[list[Node], list[Node]]:
@@ -24,6 +24,8 @@ def secure(writes: Sequence[Write], spent: Collection[Node]) -> tuple[list[Node]
     Also returns the spent values that read the destinations.
     """
     loads = _threatened(writes)
+    for seal in seals.among(loads) if seals.live else ():
+        guards.forget(seal)
     readers: list[Node] = []
     outdated: list[Node] = []
     seen: set[Node] = set()
@@ -36,18 +38,32 @@ def secure(writes: Sequence[Write], spent: Collection[Node]) -> tuple[list[Node]
     if not readers:
         return readers, outdated
     # Computing a reader costs a write and is probably wanted anyway; a snapshot costs a read and a write.
-    is_dearer = sum(node.layout.nbytes for node in readers) > 2 * min(_span(loads)[1], _nbytes(loads))
+    snapshot_bytes = min(_span(loads)[1], _nbytes(loads))
+    is_dearer = _nbytes(readers) > 2 * snapshot_bytes
     # If the write itself reads the memory out of step, the same snapshot spares it a temporary.
     in_step = {(destination.address, destination.layout) for destination, _ in writes}
     operands = reachable(value for _, value in writes)
     is_dearer |= any(node in operands and (node.address, node.layout) not in in_step for node in loads)
     # Nor may a write fail on account of some other expression's data.
-    if is_dearer or any(isinstance(node.op, Require) for node in reachable(readers)):
-        _snapshot(loads, "a pending expression reads memory that is being written")
+    if is_dearer or _may_fail(readers):
+        small = [node for node in readers if node.layout.nbytes * _SMALL_SHARE <= snapshot_bytes]
+        with contextlib.suppress(*DATA_ERRORS):  # it is raised again for whoever wants the value
+            evaluate(small if is_dearer else readers)
+        if not pending(readers):
+            return secure(writes, spent) if outdated else ([], [])
+        # What reads memory that has changed already can only fail, so it needs no snapshot.
+        broken = [seal for seal in seals.among(loads) if not seal.holds()]
+        sound = [node for node in loads if node.storage not in broken]
+        _snapshot(sound, "a pending expression reads memory that is being written")
         return [], []
     if len(readers) > _MOST_READERS_IN_ONE_PLAN or not all(node.layout.size for node in readers):
         evaluate(readers)
     return pending(readers), outdated
+
+
+def _may_fail(readers: list[Node]) -> bool:
+    graph = reachable(readers)
+    return any(isinstance(node.op, Require) for node in graph) or bool(seals.live and seals.among(graph))
 
 
 def _threatened(writes: Sequence[Write]) -> list[Node]:
@@ -66,9 +82,15 @@ def _threatened(writes: Sequence[Write]) -> list[Node]:
             threatened |= dict.fromkeys(loads)
             loads.clear()
         for node in loads:
-            if overlaps(node, destination):
+            if overlaps(_all_that_must_stay(node), destination):
                 threatened[node] = None
     return list(threatened)
+
+
+def _all_that_must_stay(node: Node) -> Node:
+    """A seal breaks at a change anywhere under it."""
+    seal = node.storage
+    return load(dense((seal.nbytes,), U8, "cpu"), seal, seal.address) if type(seal) is seals.Seal else node
 
 
 def _span(loads: Iterable[Node]) -> tuple[int, int]:
@@ -98,8 +120,3 @@ def _snapshot(loads: Sequence[Node], reason: str) -> None:
             evaluate(twins)
         for node, twin in zip(group, twins, strict=True):
             node.hand_users_to(twin)
-
-
-def copy_of(node: Node) -> Node:
-    layout = node.layout
-    return Node(COPY, (node,), dense(layout.shape, layout.dtype, layout.device, copy_order(layout)))

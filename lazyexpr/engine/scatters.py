@@ -5,6 +5,7 @@ import dataclasses
 from lazyexpr.engine import writes
 from lazyexpr.engine.evaluation import Job, evaluate, lock
 from lazyexpr.engine.overlap import overlaps
+from lazyexpr.expression import observers
 from lazyexpr.expression.layout import dense
 from lazyexpr.expression.node import Node
 from lazyexpr.expression.operations import LOAD, Scatter
@@ -22,8 +23,8 @@ def write_back(scatter: Node) -> None:
         # The operands go to memory first: a bad index must fail before anything is written.
         operands = [_apart(operand, destination) for operand in operands]
         evaluate(operands)
-        for listener in writes.write_listeners:
-            listener([(destination, scatter)])
+        for observer in observers.active:
+            observer.will_write([(destination, scatter)])
         writes.protect(destination)
         update = Node(dataclasses.replace(op, in_place=True), (destination, *operands), scatter.layout)
         Job([(destination, update)], []).run()

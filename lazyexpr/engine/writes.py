@@ -1,15 +1,15 @@
 """Assignment: every pending expression keeps its value, and a destination may overlap its operands."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 
 from lazyexpr.counters import count_copy, totals
-from lazyexpr.engine import eager, recording
-from lazyexpr.engine.evaluation import Job, Write, evaluate, lock, pending
+from lazyexpr.engine import eager, guards, recording, seals
+from lazyexpr.engine.evaluation import COPY, Job, Write, copy_of, evaluate, lock, pending
 from lazyexpr.engine.overlap import any_overlap, overlaps
-from lazyexpr.engine.readers import COPY, copy_of, secure
+from lazyexpr.engine.readers import secure
 from lazyexpr.engine.repeats import Outline
 from lazyexpr.engine.retention import element_cost
-from lazyexpr.expression import views
+from lazyexpr.expression import observers, views
 from lazyexpr.expression.node import Node, load, reachable
 from lazyexpr.expression.operations import LOAD
 from lazyexpr.runtime import interrupts
@@ -18,24 +18,20 @@ from lazyexpr.runtime.executable import Executable
 _MOST_WRITES_IN_ONE_PLAN = 256
 _MOST_UNINTERRUPTIBLE_WORK = 1 << 28  # in the units of Operator.cost
 
-# Each is called, under the engine's lock, with the writes that are about to happen.
-write_listeners: list[Callable[[Sequence[Write]], None]] = []
 
-
-def write(writes: Sequence[Write], spent: Collection[Node] = (), is_named: bool = True) -> None:
+def write(writes: Sequence[Write], spent: Collection[Node] = ()) -> None:
     """Perform the writes as if every value had been computed first.
 
     The values in `spent` may go on as readers of their destinations, instead of being protected.
-    `is_named` is false if there is one value, and no tensor of it outlives the statement.
     """
     with lock:
-        for listener in write_listeners:
-            listener(writes)
+        for observer in observers.active:
+            observer.will_write(writes)
         if len(writes) > 1:
             spent = () if any_overlap(destination for destination, _ in writes) else set(spent)
         for destination, _ in writes:
             if destination.storage.extent.watched:
-                _perform_among_readers(writes, spent, is_named)
+                _perform_among_readers(writes, spent)
                 return
         _perform(writes, spent, [], ())
 
@@ -43,18 +39,18 @@ def write(writes: Sequence[Write], spent: Collection[Node] = (), is_named: bool 
 def protect(destination: Node) -> None:
     """Make pending expressions independent of this memory, which something else is about to write."""
     with lock:
-        for listener in write_listeners:
-            listener([(destination, destination)])
+        for observer in observers.active:
+            observer.will_write([(destination, destination)])
         evaluate(secure([(destination, destination)], ())[0])
 
 
-def _perform_among_readers(writes: Sequence[Write], spent: Collection[Node], is_named: bool) -> None:
+def _perform_among_readers(writes: Sequence[Write], spent: Collection[Node]) -> None:
     """A write that stopped halfway would take with it the values of whatever still reads its destination."""
     readers, outdated = secure(writes, spent)
-    dependents = readers + outdated if outdated and (is_named or outdated[0].users) else readers
+    dependents = readers + [value for value in outdated if value.has_handle or value.users]
     if not dependents or recording.state.recorder:  # a traced function's tensors end with it
         _perform(writes, spent, readers, outdated)
-    elif _is_brief(writes, readers):
+    elif is_brief(writes, readers):
         with interrupts.Deferred():
             _perform(writes, spent, readers, outdated)
     else:
@@ -63,7 +59,7 @@ def _perform_among_readers(writes: Sequence[Write], spent: Collection[Node], is_
         _perform(writes, spent, [], outdated)
 
 
-def _is_brief(writes: Sequence[Write], readers: list[Node]) -> bool:
+def is_brief(writes: Sequence[Write], readers: list[Node]) -> bool:
     """Whether Ctrl-C can wait for the writes and their readers."""
     if writes[0][0].layout.device != "cpu":
         return True  # a launch returns at once
@@ -84,17 +80,19 @@ def _perform(
         only_maps = _write_one(writes, spent)
     if outdated or not only_maps:
         # A value with several destinations ends up in a private one, if it has any.
-        for destination, value in sorted(writes, key=lambda pair: not pair[0].storage.extent.is_exposed):
-            is_private = not destination.storage.extent.is_exposed
+        for destination, value in sorted(writes, key=lambda pair: not pair[0].storage.is_shared):
+            is_private = not destination.storage.is_shared
             if value in spent and value.op is not LOAD and (is_private or value in outdated):
                 value.redefine(COPY, destination)
+                if value.is_unguarded and (value.has_handle or value.users):
+                    guards.guard(value)
 
 
 def _write_one(writes: Sequence[Write], spent: Collection[Node]) -> bool:
     """As `_run`, but quicker for a statement that has run before."""
     ((destination, value),) = writes
     outline = Outline(destination.layout, value)
-    if statement := outline.statement:
+    if (statement := outline.statement) and not (seals.live and seals.among(outline.leaves)):
         extent, leaves = destination.storage.extent, outline.leaves
         for leaf in leaves:
             if leaf.op is LOAD and leaf.storage.extent is extent:

@@ -7,12 +7,12 @@ stands for whatever its memory holds now.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from contextvars import ContextVar
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 from weakref import ref
 
 from lazyexpr import locks
+from lazyexpr.expression import observers
 from lazyexpr.expression.layout import Layout
 from lazyexpr.expression.operations import LOAD, SCALAR, Operation, Reindex
 
@@ -24,11 +24,6 @@ LOAD_WEIGHT = 4
 _PINNED_BYTES_PER_WEIGHT = 1 << 20
 
 
-# Each is called, under the engine's lock, with any pending node whose form is about to change.
-change_listeners: list[Callable[[Node], None]] = []
-is_listening = ContextVar("is_listening", default=False)  # whether one of them is this thread's
-
-
 class Node:
     __slots__ = (
         "__weakref__",
@@ -36,6 +31,7 @@ class Node:
         "data",
         "handle",
         "inputs",
+        "is_unguarded",
         "layout",
         "op",
         "runs",
@@ -48,6 +44,7 @@ class Node:
     weight: int
     storage: Storage  # of a load
     address: int  # of a load's first element
+    is_unguarded: Any  # true if it reads memory that others can write; for a load, its storage's `doors`
     data: bytes  # what a kernel receives for a leaf: a load's address or a scalar's value
 
     def __init__(self, op: Operation, inputs: tuple[Node, ...], layout: Layout) -> None:
@@ -58,6 +55,7 @@ class Node:
         self.unwatched = False  # a load that its storage does not list as having users
         self.runs = 0  # how many plans have computed it on the way to something else
         self.inputs = inputs
+        self.is_unguarded = False
         weight = 1  # an upper bound on the pending graph's size: shared nodes count once per path
         if inputs:
             me = ref(self)
@@ -66,9 +64,11 @@ class Node:
                 users = operand.users
                 users.append(me)
                 if len(users) & 31 == 0:
-                    _prune(users)
+                    prune(users)
                 if operand.unwatched:
                     operand.watch()
+                if operand.is_unguarded:
+                    self.is_unguarded = True
         self.weight = weight
 
     @property
@@ -86,14 +86,15 @@ class Node:
         watched.append(edge)
         self.unwatched = False
         if len(watched) & 31 == 0:
-            _prune(watched)
+            prune(watched)
 
     def settle(self, storage: Storage, address: int) -> None:
         """Become a load of memory that holds this node's value. Views of the node follow it."""
         if self.op is not LOAD:
-            for listener in change_listeners:
-                listener(self)
+            for observer in observers.active:
+                observer.will_change(self)
         self.storage = storage
+        self.is_unguarded = storage.doors
         self.address = address
         self.data = address.to_bytes(8, "little")
         self.weight = LOAD_WEIGHT + storage.nbytes // _PINNED_BYTES_PER_WEIGHT
@@ -115,14 +116,25 @@ class Node:
 
     def redefine(self, op: Operation, *inputs: Node) -> None:
         """Take on another definition of the same value."""
-        for listener in change_listeners:
-            listener(self)
-        for operand in inputs:  # first, since Ctrl-C may leave a stale edge but not a missing one
+        for observer in observers.active:
+            observer.will_change(self)
+        self._become_user_of(inputs)
+        self.op = op
+        self.inputs = inputs
+
+    def swap_inputs(self, twins: Mapping[Node, Node]) -> None:
+        """Read equal values elsewhere. No observer is told, so the node must be new."""
+        self._become_user_of([twins[operand] for operand in self.inputs if operand in twins])
+        self.inputs = tuple([twins.get(operand, operand) for operand in self.inputs])
+
+    def _become_user_of(self, operands: Iterable[Node]) -> None:
+        """This comes first, since Ctrl-C may leave a stale edge but not a missing one."""
+        for operand in operands:
             operand.users.append(ref(self))
             if operand.unwatched:
                 operand.watch()
-        self.op = op
-        self.inputs = inputs
+            if operand.is_unguarded:
+                self.is_unguarded = True
 
     def hand_users_to(self, twin: Node) -> None:
         for user in self.live_users():
@@ -169,7 +181,7 @@ def loads_in_use(extent: Extent) -> list[Node]:
     return in_use
 
 
-def _prune(edges: list[ref[Node]]) -> None:
+def prune(edges: list[ref[Node]]) -> None:
     """Drop dead edges, looking only when the list has doubled so that the cost per edge is constant."""
     if len(edges).bit_count() == 1:
         with locks.pruning:

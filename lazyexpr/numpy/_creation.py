@@ -10,16 +10,11 @@ from lazyexpr.api.core.handle import Handle
 from lazyexpr.api.core.numpy_calls import Function, ours_or_numpy
 from lazyexpr.api.core.operands import tensors_in
 from lazyexpr.api.functions import creation, joining
-from lazyexpr.api.shortcuts import direct
 
 
 def _array(x: Any, dtype: Any = None, *, copy: bool | None = True, order: Any = "K", **options: Any) -> Any:
     if isinstance(x, np.ndarray) and type(x) is not np.ndarray:
         return NotImplemented
-    if isinstance(x, list | tuple) and dtype is None and copy is not False and not options:
-        vector = direct.vector_of(x)
-        if vector is not None:
-            return vector
     if (
         isinstance(x, list | tuple)
         and x

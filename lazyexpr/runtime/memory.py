@@ -2,6 +2,8 @@
 
 Two ndarrays that were wrapped separately may share memory without saying so. So everything that
 the outside world can reach is registered by address, and overlapping storages share one `Extent`.
+
+A storage is *open* while it has a door, through which something else could write it unseen.
 """
 
 from __future__ import annotations
@@ -10,7 +12,8 @@ import bisect
 import contextlib
 import operator
 import weakref
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,13 +40,51 @@ class Extent:
 class Storage:
     """Keeps memory alive. Loads, exported arrays and running plans all hold it."""
 
-    __slots__ = ("__weakref__", "address", "extent", "nbytes", "owner")
+    __slots__ = ("__weakref__", "address", "doors", "extent", "is_borrowed", "nbytes", "owner")
+
+    total_bytes: ClassVar[int] = 0  # of all that were ever made
 
     def __init__(self, owner: object, address: int, nbytes: int) -> None:
         self.owner = owner
         self.address = address
         self.nbytes = nbytes
         self.extent = Extent()
+        self.doors: set[Callable[[], _Window | None]] = set()
+        self.is_borrowed = False  # whether it belongs to another library
+        Storage.total_bytes += nbytes
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether something else can see what is written here."""
+        return self.is_borrowed or self.is_open()
+
+    def is_open(self) -> bool:
+        """First takes back the exports that are kept only in case they are wanted again."""
+        for door in self.doors.copy():
+            if (window := door()) and window.recall:
+                window.recall()
+            del window
+        return bool(self.doors)
+
+    def open_for_good(self) -> None:
+        """For a bare pointer or another library's array, of whose end we would not hear."""
+        self.doors.add(_no_window)
+
+
+def _no_window() -> None:
+    return None
+
+
+class Alias(Storage):
+    """A range of another storage, without its doors."""
+
+    __slots__ = ()
+
+    extent = property(lambda self: self.owner.extent)
+
+    def __init__(self, storage: Storage, address: int, nbytes: int) -> None:
+        self.owner, self.address, self.nbytes = storage, address, nbytes
+        self.doors, self.is_borrowed = set(), True
 
 
 Located = tuple[Layout, Storage, int]  # with the address of the first element
@@ -78,23 +119,60 @@ def adopt(array: NDArray[Any]) -> Located:
 class _Window:
     """What NumPy holds as the base of an array over a storage."""
 
-    __slots__ = ("__array_interface__", "storage")
+    __slots__ = ("__array_interface__", "__weakref__", "recall", "storage")
 
-    def __init__(self, storage: Storage | None, interface: dict[str, Any]) -> None:
+    def __init__(self, layout: Layout, storage: Storage | None, address: int, writable: bool) -> None:
         self.storage = storage
-        self.__array_interface__ = interface
+        self.recall: Callable[[], object] | None = None
+        self.__array_interface__ = {
+            "version": 3,
+            "shape": layout.shape,
+            "strides": layout.strides,
+            "typestr": layout.dtype.str,
+            "data": (address, not writable),
+        }
+
+    def array(self, layout: Layout) -> NDArray[Any]:
+        array = np.asarray(self)
+        return array.view(layout.dtype) if layout.dtype.kind == "V" else array  # no typestr names bfloat16
 
 
 def as_ndarray(layout: Layout, storage: Storage | None, address: int, writable: bool = True) -> NDArray[Any]:
-    interface = {
-        "version": 3,
-        "shape": layout.shape,
-        "strides": layout.strides,
-        "typestr": layout.dtype.str,
-        "data": (address, not writable),
-    }
-    array = np.asarray(_Window(storage, interface))
-    return array.view(layout.dtype) if layout.dtype.kind == "V" else array  # a typestr cannot name bfloat16
+    """For the library's own use."""
+    return _Window(layout, storage, address, writable).array(layout)
+
+
+def lend(
+    layout: Layout, storage: Storage, address: int, writable: bool, recall: Callable[[], object] | None = None
+) -> NDArray[Any]:
+    """For the outside world. If it is writable, the storage is open until it and all its views have died.
+
+    `recall` asks the borrower to let go of it.
+    """
+    window = _Window(layout, storage, address, writable)
+    if writable:
+        window.recall = recall
+        storage.doors.add(weakref.ref(window, storage.doors.discard))
+    return window.array(layout)
+
+
+def base_of(array: object) -> Any:
+    """The object at the end of a chain of views: an ndarray that owns its memory, a buffer, or the like."""
+    while isinstance(array, np.ndarray) and array.base is not None:
+        array = array.base
+    return array.obj if isinstance(array, memoryview) else array
+
+
+def lender_of(array: NDArray[Any]) -> Storage | None:
+    """The storage that an ndarray was exported from, if any."""
+    return base.storage if type(base := base_of(array)) is _Window else None
+
+
+def root_of(storage: Storage) -> Any:
+    """Whatever really owns the memory."""
+    base = base_of(storage.owner)
+    inner = base.storage if type(base) is _Window else base
+    return root_of(inner) if isinstance(inner, Storage) else base
 
 
 class _Record(NamedTuple):

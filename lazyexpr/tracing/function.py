@@ -17,7 +17,7 @@ from lazyexpr.counters import totals
 from lazyexpr.engine import eager, recording, writes
 from lazyexpr.engine.evaluation import lock
 from lazyexpr.engine.numbers import WEAK, Formulas
-from lazyexpr.expression.node import change_listeners, is_listening
+from lazyexpr.expression import observers
 from lazyexpr.expression.operations import LOAD
 from lazyexpr.runtime import memory, threads
 from lazyexpr.tracing.aliasing import span
@@ -79,7 +79,7 @@ class Fused(Transparent):
                 fingerprint += (kind, x or repr(x))  # -0.0 equals 0.0
             else:
                 return self._call(args, kwargs, None)
-        if not (kwargs or change_listeners or recording.state.recorder):
+        if not (kwargs or observers.active or recording.state.recorder):
             for known, state, trace, numbers, replay, written in self._bindings:
                 if known == fingerprint and state.is_unchanged():
                     with lock:
@@ -100,9 +100,9 @@ class Fused(Transparent):
         except UntraceableError as refusal:
             _count_refusal(str(refusal))
             return self.__wrapped__(*args, **kwargs)
-        if recording.state.recorder or is_listening.get():
+        if recording.state.recorder or observers.is_inside.get():
             arguments.gives_ndarrays = False  # or the result would leave the outer trace or the gradient
-        if eager.ENABLED or change_listeners or recording.state.recorder:
+        if eager.ENABLED or observers.active or recording.state.recorder:
             return arguments.call(self.__wrapped__)  # whoever is watching must see inside
         with lock:
             try:

@@ -6,17 +6,26 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lazyexpr.api.core.handle import CAST, READ_ONLY, VALUE, WRITABLE, Handle, result, view_node
+from lazyexpr.api.core.handle import (
+    CAST,
+    READ_ONLY,
+    VALUE,
+    WRITABLE,
+    Handle,
+    is_within_reach,
+    result,
+    view_node,
+)
 from lazyexpr.api.core.operands import (
-    announce_departure,
     number_node,
+    scalar_layout,
     shared_node,
     shared_tensor,
     to_ndarray,
     warn_if_imaginary_is_lost,
 )
 from lazyexpr.dtypes import native
-from lazyexpr.engine import transfers, writes
+from lazyexpr.engine import eager, transfers, writes
 from lazyexpr.engine.evaluation import evaluate, lock
 from lazyexpr.engine.numbers import WEAK
 from lazyexpr.expression import views
@@ -28,12 +37,14 @@ if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor
 
 
-def store(destination: Handle, value: Any, is_named: bool = True) -> None:
-    """`destination[...] = value`. `is_named` is a hint, false if the value looks like a temporary."""
+def store(destination: Handle, value: Any) -> None:
+    """`destination[...] = value`."""
     if destination._access is not WRITABLE:
         require_writable(destination)
     target = destination._node
     node = source = value._node if isinstance(value, Handle) else _source(value, target.layout)
+    if not target.layout.shape and _stored_directly(target, node):
+        return
     if node.layout is not target.layout:
         node = _brought_to(node, target.layout)
     if target.op is not LOAD and _replace_pending(destination, node):
@@ -42,9 +53,27 @@ def store(destination: Handle, value: Any, is_named: bool = True) -> None:
         node.op is LOAD and node.data == target.data and node.layout is target.layout
     ):
         return  # the second is the last step of `t[i:j] += e`, which assigns the slice to itself
-    # A right-hand side may go on living in its destination, unless NumPy could change it there.
-    is_spent = node is source and _can_move_in(node) and not (is_named and target.storage.extent.is_exposed)
-    writes.write([(target, node)], (node,) if is_spent else (), is_named)
+    writes.write([(target, node)], (node,) if node is source and _can_move_in(node) else ())
+
+
+def _stored_directly(target: Node, value: Node) -> bool:
+    """One known number needs no kernel, so that a loop over elements compiles nothing."""
+    if value.inputs or value.layout.shape or not (is_within_reach(target) and is_within_reach(value)):
+        return False
+    if value.op is not LOAD and value.op is not SCALAR:
+        return False
+    number = eager.leaf_array(value).copy()
+    if number.dtype != target.layout.dtype:
+        warn_if_imaginary_is_lost(number.dtype, target.layout.dtype)
+        with np.errstate(all="ignore"):
+            number = eager.compute(CAST, [number], scalar_layout(native(target.layout.dtype)))
+    with lock:
+        if target.op is not LOAD:
+            evaluate([target])
+        if target.storage.extent.watched:
+            writes.protect(target)
+        eager.leaf_array(target)[...] = number
+    return True
 
 
 def assign(*assignments: tuple[Tensor, Any]) -> None:
@@ -63,9 +92,7 @@ def assign(*assignments: tuple[Tensor, Any]) -> None:
     common_device(target.layout for target, _ in pairs)
     evaluate([target for target, _ in pairs])
     if pairs := [pair for pair in pairs if pair[0].layout.size]:
-        private = [
-            node for target, node in pairs if not target.storage.extent.is_exposed and _can_move_in(node)
-        ]
+        private = [node for target, node in pairs if not target.storage.is_shared and _can_move_in(node)]
         writes.write(pairs, private)
 
 
@@ -136,7 +163,6 @@ def _replace_pending(destination: Handle, value: Node) -> bool:
             old.handle = new.handle
             raise
         destination._node = new
-        destination._walk = None  # it would keep the old expression alive
         return True
 
 
@@ -150,7 +176,6 @@ def deliver(node: Node, out: Any, name: str, broadcasts: bool = True) -> Tensor:
     if type(out) is tuple and len(out) == 1:
         return deliver(node, out[0], name, broadcasts)
     if isinstance(out, np.ndarray):
-        announce_departure("a write into an ndarray (make it a tensor)", [node])
         destination: Handle = shared_tensor(to_ndarray(out))
     elif isinstance(out, Handle):
         destination = out
@@ -165,5 +190,5 @@ def deliver(node: Node, out: Any, name: str, broadcasts: bool = True) -> Tensor:
             raise TypeError(
                 f"Cannot cast {name} output from {have.dtype} to {want.dtype} with casting rule 'same_kind'"
             )
-    store(destination, node, is_named=False)
+    store(destination, node)
     return out  # type: ignore[no-any-return]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,15 +11,14 @@ from numpy.typing import DTypeLike, NDArray
 
 from lazyexpr.api.core.handle import READ_ONLY, VALUE, WRITABLE, export, on_host, share, wrap
 from lazyexpr.engine import eager, transfers
+from lazyexpr.engine.evaluation import lock
+from lazyexpr.expression import observers
 from lazyexpr.expression.node import load
 
 if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor
 
 _DL_CPU, _DL_CUDA = 1, 2  # DLPack's kinds of device
-
-# Each is called with the source and the new tensor after a copy between devices.
-transfer_listeners: list[Callable[[Tensor, Tensor], None]] = []
 
 
 def device_name(device: str | None) -> str:
@@ -52,8 +50,9 @@ def to_device(x: Tensor, device: str, /, *, stream: None = None) -> Tensor:
     if device == x.device:
         return x
     copy = wrap(transfers.moved(x._node, device), VALUE if x._access is VALUE else WRITABLE)
-    for listener in transfer_listeners:
-        listener(x, copy)
+    with lock:
+        for observer in observers.active:
+            observer.copied(x._node, copy._node)
     return copy
 
 

@@ -18,6 +18,8 @@ from lazyexpr.api.core.handle import READ_ONLY, VALUE, Handle, export, on_host, 
 from lazyexpr.api.core.operands import (
     address_of,
     announce_fallback,
+    is_fresh,
+    own_tensor,
     shared_node,
     shared_tensor,
     tensor_of,
@@ -29,6 +31,7 @@ from lazyexpr.engine import writes
 from lazyexpr.engine.evaluation import evaluate
 from lazyexpr.engine.numbers import plain
 from lazyexpr.expression.layout import strided
+from lazyexpr.runtime import memory
 
 if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor
@@ -61,6 +64,7 @@ def fall_back(
     loan = _Loan(tensors, written, views_are_read_only)
     with np.errstate(all="ignore" if tensors else None):
         results = function(*loan.lent(arguments), **{key: loan.lent(x) for key, x in options.items()})
+    loan.arguments = [*arguments, *options.values()]
     results = loan.returned(results)
     if not loan.is_transparent:
         announce_fallback(name, tensors)
@@ -91,6 +95,7 @@ class _Loan:
 
     def __init__(self, tensors: Sequence[Any], written: Sequence[Any], views_are_read_only: bool) -> None:
         self.escaped: list[Any] = []
+        self.arguments: Sequence[Any] = ()
         self.made_tensors = False
         self.is_transparent = True  # whether all results are views or whole numbers, which hide no slope
         self._tensors = tensors
@@ -139,7 +144,11 @@ class _Loan:
             return value
         self.made_tensors = True
         if base is None:
-            return shared_tensor(value)
+            if not is_fresh(value, self.arguments):
+                return shared_tensor(value)
+            tensor = own_tensor(value)
+            memory.expose(tensor._node.storage)  # it may be one of several views of a new array
+            return tensor
         layout = strided(value.shape, value.dtype, value.strides, "cpu")
         return view(base, layout, (address_of(value) or 0) - base._node.address, self._view_access)
 

@@ -7,13 +7,15 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, ClassVar
 from weakref import ref
 
 from numpy.typing import NDArray
 
-from lazyexpr.engine import eager, growth, recording, transfers, writes
+from lazyexpr.engine import eager, growth, guards, recording, transfers, writes
 from lazyexpr.engine.evaluation import evaluate, lock
+from lazyexpr.expression import observers
 from lazyexpr.expression.layout import Layout, dense
 from lazyexpr.expression.node import Node, load
 from lazyexpr.expression.operations import LOAD, SCALAR, Reindex
@@ -25,8 +27,14 @@ if TYPE_CHECKING:
 
 CAST = OPERATORS["cast"]
 
-# Each is called with any node whose values are about to leave as plain data.
-read_listeners: list[Callable[[Node], None]] = []
+# True while a caller builds tensors that it will itself guard, or compute, before the user has a say.
+is_guarded_later = ContextVar("is_guarded_later", default=False)
+
+_LEAVES_THE_GRADIENT = (
+    "a tensor that is being differentiated cannot be turned into plain numbers or given to another library, "
+    "as whatever is computed from those would be missing from the gradient; if that is intended, as for "
+    "logging, apply stop_gradient() first"
+)
 
 
 class Access(enum.Enum):
@@ -39,14 +47,14 @@ WRITABLE, READ_ONLY, VALUE = Access
 
 
 class Handle:
-    __slots__ = ("__weakref__", "_access", "_base", "_node", "_value", "_walk")
+    __slots__ = ("__weakref__", "_access", "_base", "_node")
 
     _node: Node
     _base: Handle | None  # of a view; keeping it alive keeps its pending result wanted
     _access: Access
-    _value: Any  # for the shortcuts: what stands in for a node that has not been made
-    _walk: Any  # for the shortcuts: what indexing has seen of this tensor
     _tensor_class: ClassVar[type[Tensor]]
+    # For a subclass that stands for an ndarray: what it makes of a result, in place of that result's tensor.
+    _presenter: ClassVar[Callable[[Tensor], Any] | None] = None
 
 
 _new = object.__new__
@@ -59,8 +67,10 @@ def wrap(node: Node, access: Access = WRITABLE) -> Tensor:
     tensor._base = None
     tensor._access = access
     node.handle = ref(tensor)
-    if node.weight > growth.BUDGET:
-        growth.limit(node)
+    if node.op is not LOAD and node.op is not SCALAR:
+        growth.admit(node)
+        if node.is_unguarded and not is_guarded_later.get():
+            guards.guard(node)
     return tensor
 
 
@@ -98,6 +108,11 @@ def view(tensor: Tensor, layout: Layout, offset: int = 0, access: Access | None 
     return new
 
 
+def is_within_reach(node: Node) -> bool:
+    """Whether Python may handle the node's elements itself: they are the host's, and nobody is watching."""
+    return node.layout.device in ("cpu", "") and not (recording.state.recorder or observers.is_followed(node))
+
+
 def peek(tensor: Handle) -> NDArray[Any]:
     """The tensor's elements, for a caller that neither writes them nor lets them out.
 
@@ -113,9 +128,14 @@ def peek(tensor: Handle) -> NDArray[Any]:
 
 def read(tensor: Handle) -> NDArray[Any]:
     """`peek`, for values that the program may go on to compute with."""
-    for listener in read_listeners:
-        listener(tensor._node)
+    if observers.active:
+        _require_constant(tensor._node)
     return peek(tensor)
+
+
+def _require_constant(node: Node) -> None:
+    if observers.is_followed(node):
+        raise TypeError(_LEAVES_THE_GRADIENT)
 
 
 def on_host(tensor: Handle) -> NDArray[Any]:
@@ -129,6 +149,7 @@ def share(tensor: Handle) -> memory.Located:
     """The tensor's memory, made ready for the outside world to read and perhaps to write."""
     with lock:
         node = tensor._node
+        _require_constant(node)
         evaluate([node])
         if recorder := recording.state.recorder:
             recorder.saw_value(node)
@@ -138,9 +159,18 @@ def share(tensor: Handle) -> memory.Located:
         return node.layout, node.storage, node.address
 
 
-def export(tensor: Handle) -> NDArray[Any]:
-    """An ndarray that shares the tensor's memory."""
+def export(tensor: Handle, recall: Callable[[], object] | None = None) -> NDArray[Any]:
+    """An ndarray that shares the tensor's memory. `recall` is as for `memory.lend`."""
     array = on_host(tensor)
     if tensor._access is VALUE:
         return array.copy()
-    return memory.as_ndarray(*share(tensor), writable=tensor._access is WRITABLE)
+    with lock:  # so that no reader comes between the protecting and the lending
+        return memory.lend(*share(tensor), tensor._access is WRITABLE, recall)
+
+
+def export_pointer(tensor: Handle) -> NDArray[Any]:
+    """`export`, for a caller who may keep the address and drop the array."""
+    array = export(tensor)
+    if tensor._access is WRITABLE:
+        tensor._node.storage.open_for_good()
+    return array

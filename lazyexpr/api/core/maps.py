@@ -6,15 +6,17 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from lazyexpr.api.core.handle import CAST, Handle
-from lazyexpr.api.core.operands import node_of, number_node, scalar_layout
+from lazyexpr.api.core.handle import CAST, Handle, is_within_reach, peek, wrap
+from lazyexpr.api.core.operands import converted, node_of, number_node, scalar_layout
+from lazyexpr.callers import users_line
 from lazyexpr.dtypes import F32, F64, DType, native, supported
-from lazyexpr.engine import eager
+from lazyexpr.engine import eager, failures
 from lazyexpr.engine.numbers import WEAK
 from lazyexpr.expression.layout import Layout, elementwise_result
 from lazyexpr.expression.node import Node
-from lazyexpr.expression.operations import SCALAR, Require
+from lazyexpr.expression.operations import LOAD, SCALAR, Require
 from lazyexpr.ir.scalars import Failure
 from lazyexpr.operators import OPERATORS, Operator
 
@@ -119,24 +121,42 @@ def apply(name: str, *operands: Any) -> Node:
     return mapped(OPERATORS[name], *operands)
 
 
-def checked(value: Node, is_bad: Node, failure: Failure) -> Node:
-    """`value`, whose evaluation raises the failure if `is_bad` holds anywhere."""
+def checked(
+    value: Node, is_bad: Node, failure: Failure, diagnose: Callable[[Node], str | None] | None = None
+) -> Node:
+    """`value`, whose evaluation raises the failure if `is_bad` holds anywhere. See `Origin` for the last."""
     layout = elementwise_result([value.layout], native(value.layout.dtype))
     node = Node(Require(failure), (value, is_bad), layout)
+    failures.origins[node] = failures.Origin(
+        users_line(), diagnose or (lambda condition: failure.message if values_of(condition).any() else None)
+    )
     for listener in check_listeners:
         listener(node)
     return node
 
 
+def values_of(node: Node) -> NDArray[Any]:
+    """The elements of a node, which stays as it is."""
+    return peek(wrap(converted(node, native(node.layout.dtype))))
+
+
 def _node(operator: Operator, inputs: Sequence[Node], layout: Layout) -> Node:
     """A map, or its value at once if all its operands are known."""
-    if layout.shape or any(node.op is not SCALAR or type(node.data) is not bytes for node in inputs):
+    if layout.shape or not _are_known(inputs):
         return Node(operator, tuple(inputs), layout)
     with np.errstate(all="ignore"):
         value = eager.compute(
             operator, [eager.leaf_array(node) for node in inputs], scalar_layout(layout.dtype)
         )
     return number_node(value, layout.dtype)
+
+
+def _are_known(numbers: Sequence[Node]) -> bool:
+    """One that has been computed counts beside one that is known, as in a loop over elements."""
+    others = [node for node in numbers if node.op is not SCALAR or type(node.data) is not bytes]
+    if not others or len(others) == len(numbers):
+        return not others
+    return all(node.op is LOAD and is_within_reach(node) for node in others)
 
 
 def _power(base: Node, exponent: Node, layout: Layout) -> Node:

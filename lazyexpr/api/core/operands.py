@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import os
 import struct
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from lazyexpr.api.core.handle import CAST, READ_ONLY, WRITABLE, Handle, result, 
 from lazyexpr.counters import count_copy
 from lazyexpr.dtypes import F32, F64, DType, native, supported
 from lazyexpr.engine.numbers import WEAK, TracedBytes, is_traced
-from lazyexpr.expression import views
+from lazyexpr.expression import observers, views
 from lazyexpr.expression.layout import Layout, copy_order, dense, elementwise_result
 from lazyexpr.expression.node import Node, load, scalar
 from lazyexpr.runtime import memory
@@ -26,8 +27,9 @@ if TYPE_CHECKING:
 
 OPERANDS = (Handle, *WEAK, np.generic, np.ndarray, list, tuple, range)
 
-# Each is told of any work that takes values out of the expression graph: what it is, and which nodes.
-departure_listeners: list[Callable[[str, list[Node]], None]] = []
+# What holds no ndarray that NumPy could hand back. A tensor's exports have a base of their own.
+_PLAIN_DATA = (Handle, *WEAK, np.generic, str, bytes, range, slice, type, np.dtype, os.PathLike, type(None))
+_MOST_SEPARATE_ITEMS = 64
 
 _PACKERS = {F32: struct.Struct("f").pack, F64: struct.Struct("d").pack}
 _pointer_at = ctypes.c_void_p.from_address
@@ -67,13 +69,8 @@ def tensors_in(values: Iterable[Any]) -> Iterator[Any]:
 
 
 def announce_fallback(name: str, values: Iterable[Any]) -> None:
-    if departure_listeners:
-        announce_departure(f"{name}, which runs in NumPy", [tensor._node for tensor in tensors_in(values)])
-
-
-def announce_departure(work: str, nodes: list[Node]) -> None:
-    for listener in departure_listeners:
-        listener(work, nodes)
+    if observers.active and observers.is_followed(*(tensor._node for tensor in tensors_in(values))):
+        raise observers.no_derivative(f"{name}, which runs in NumPy")
 
 
 def to_ndarray(x: Any, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
@@ -92,9 +89,15 @@ def address_of(array: NDArray[Any]) -> int | None:
     return _pointer_at(id(array) + _OBJECT_HEADER).value
 
 
-def shared_node(array: NDArray[Any]) -> Node:
-    """A load of an ndarray's own memory."""
+def shared_node(array: NDArray[Any], is_guarded: bool = True) -> Node:
+    """A load of an ndarray's own memory. Unless it is guarded, it is read as it stands at evaluation."""
     layout, storage, address = memory.adopt(array)
+    lender = memory.lender_of(array)
+    if is_guarded and lender and not lender.is_borrowed:  # it is ours, and open only while exports live
+        return load(layout, lender, address)
+    storage.is_borrowed = True
+    if is_guarded:
+        storage.open_for_good()
     memory.expose(storage)
     return load(layout, storage, address)
 
@@ -103,9 +106,28 @@ def is_writable(array: NDArray[Any]) -> bool:
     return array.flags.num & (_WRITEABLE | _WARNS_ON_WRITE) == _WRITEABLE
 
 
-def shared_tensor(array: NDArray[Any]) -> Tensor:
+def shared_tensor(array: NDArray[Any], is_guarded: bool = True) -> Tensor:
     """A tensor in an ndarray's own memory, which is writable if the ndarray is."""
-    return wrap(shared_node(array), WRITABLE if is_writable(array) else READ_ONLY)
+    return wrap(shared_node(array, is_guarded), WRITABLE if is_writable(array) else READ_ONLY)
+
+
+def own_tensor(array: NDArray[Any]) -> Tensor:
+    """The tensor of an ndarray whose memory nobody else holds."""
+    return wrap(load(*memory.adopt(array)), WRITABLE if is_writable(array) else READ_ONLY)
+
+
+def is_fresh(result: NDArray[Any], arguments: Iterable[Any]) -> bool:
+    """Whether the result of one of NumPy's functions is certainly in memory that nothing else holds."""
+    base = memory.base_of(result)
+    return type(base) is np.ndarray and all(_cannot_reach(base, x) for x in arguments)
+
+
+def _cannot_reach(base: NDArray[Any], value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return not value.dtype.hasobject and memory.base_of(value) is not base
+    if isinstance(value, list | tuple):  # NumPy makes one new array of a long one
+        return len(value) > _MOST_SEPARATE_ITEMS or all(_cannot_reach(base, x) for x in value)
+    return isinstance(value, _PLAIN_DATA)
 
 
 def node_of(x: Any) -> Node:

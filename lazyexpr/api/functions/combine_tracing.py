@@ -8,13 +8,14 @@ from typing import Any, NoReturn
 import numpy as np
 
 from lazyexpr.api.core.handle import VALUE, wrap
-from lazyexpr.api.core.operands import announce_departure, as_type, node_of, number_node
+from lazyexpr.api.core.operands import as_type, node_of, number_node
 from lazyexpr.dtypes import DType, kind_of, native
 from lazyexpr.engine.eager import leaf_array
 from lazyexpr.engine.numbers import WEAK
 from lazyexpr.expression import operations as ops
 from lazyexpr.expression.layout import dense
 from lazyexpr.expression.node import Node
+from lazyexpr.expression.observers import is_followed, no_derivative
 from lazyexpr.ir.scalars import Apply, Constant, Monoid
 from lazyexpr.operators import Operator
 
@@ -42,7 +43,8 @@ def traced(
     if not isinstance(returned, tuple | list) or is_nested or len(returned) != count:
         raise TypeError(f"combine must return {f'a tuple of {count} values' if is_tuple else 'one value'}")
     results = [_result(value, dtype) for value, dtype in zip(returned, dtypes, strict=True)]
-    announce_departure("a value that combine captures, which is compiled in (make it an operand)", results)
+    if is_followed(*results):
+        raise no_derivative("a value that combine captures, which is compiled in (make it an operand)")
     steps, names = _steps(arguments, results)
     return Monoid(
         f"{_name_of(combine)} (traced)",

@@ -16,7 +16,9 @@ from lazyexpr.api.core.maps import apply
 from lazyexpr.api.core.operands import (
     announce_fallback,
     converted,
+    is_fresh,
     node_of,
+    own_tensor,
     shared_tensor,
     tensor_of,
     to_ndarray,
@@ -27,7 +29,7 @@ from lazyexpr.engine.evaluation import evaluate
 from lazyexpr.expression import pitch
 from lazyexpr.expression.layout import Layout, Shape, copy_order, dense
 from lazyexpr.expression.node import Node, load
-from lazyexpr.expression.operations import IOTA
+from lazyexpr.expression.operations import IOTA, LOAD
 from lazyexpr.runtime import memory
 
 if TYPE_CHECKING:
@@ -41,7 +43,9 @@ def asarray(
 ) -> Tensor:
     """A tensor of `x`, which shares an ndarray's memory unless `copy` is true or the dtype differs.
 
-    Another library's GPU array is shared likewise. Only `device` moves data between devices.
+    An expression keeps its value if that memory changes, or else raises; with `copy=False` it reads the
+    memory as it stands at evaluation. Another library's GPU array is shared likewise. Only `device` moves
+    data between devices.
     """
     if not isinstance(x, Handle | np.ndarray) and (foreign := foreign_tensor(x)) is not None:
         x = foreign
@@ -52,7 +56,8 @@ def asarray(
     if not isinstance(x, Handle):
         if copy or device != home:
             return _own(to_ndarray(x, dtype, copy if device == home else None), device)
-        return shared_tensor(to_ndarray(x, dtype, copy))
+        array = to_ndarray(x, dtype, copy)
+        return own_tensor(array) if is_fresh(array, [x]) else shared_tensor(array, is_guarded=copy is None)
     tensor, copy = owner(to_device(tensor_of(x), device)), copy if device == home else None
     wanted = tensor.dtype if dtype is None else supported(dtype)
     if wanted != tensor.dtype and copy is False:
@@ -60,7 +65,15 @@ def asarray(
     converted_tensor = astype(tensor, wanted, copy=bool(copy))
     if copy:
         evaluate([converted_tensor._node])
-    return converted_tensor
+    return _unguarded(converted_tensor) if copy is False else converted_tensor
+
+
+def _unguarded(tensor: Tensor) -> Tensor:
+    node = tensor._node
+    if node.op is not LOAD or not node.storage.is_open():
+        return tensor
+    storage = memory.Alias(node.storage, node.storage.address, node.storage.nbytes)
+    return wrap(load(node.layout, storage, node.address), tensor._access)
 
 
 def astype(x: Any, /, dtype: DTypeLike, *, copy: bool = True, device: str | None = None) -> Tensor:
@@ -74,7 +87,7 @@ def astype(x: Any, /, dtype: DTypeLike, *, copy: bool = True, device: str | None
 
 
 def copy(x: Any, order: str = "K") -> Tensor:
-    """A copy that is made now, so that it is safe from later writes to shared memory."""
+    """A copy that is made now."""
     tensor = tensor_of(x)
     duplicate = wrap(converted(tensor._node, tensor.dtype, as_order(order, "K")))
     evaluate([duplicate._node])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lazyexpr.api.core.handle import CAST, Handle
-from lazyexpr.api.core.maps import apply, checked
+from lazyexpr.api.core.maps import apply, checked, values_of
 from lazyexpr.api.core.operands import as_type
 from lazyexpr.api.functions.creation import asarray, constant, iota
 from lazyexpr.dtypes import I64, U64, native
@@ -52,10 +52,18 @@ def checked_positions(indices: Any, extent: int, axis: int, device: str) -> Node
     node = indices._node
     if node.layout.size and not extent:
         raise IndexError(f"an index {bounds}")
-    if node.layout.dtype.kind == "i":
+    if is_signed := node.layout.dtype.kind == "i":
         node = as_type(node, I64)
         node = apply("where", apply("less", node, 0), apply("add", node, extent), node)
     unsigned = as_type(node, U64)  # what is still negative becomes huge
     inside = as_type(apply("minimum", unsigned, max(extent - 1, 0)), I64)
     is_outside = apply("greater_equal", unsigned, extent)
-    return checked(inside, is_outside, Failure(IndexError, f"an index {bounds}"))
+
+    def diagnose(condition: Node) -> str | None:
+        positions = values_of(condition.inputs[0])
+        for position in positions[positions >= extent][:1].tolist():
+            is_negative = is_signed and position >> 63
+            return f"index {position - (1 << 64) - extent if is_negative else position} {bounds}"
+        return None
+
+    return checked(inside, is_outside, Failure(IndexError, f"an index {bounds}"), diagnose)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from lazyexpr.api.core.assignment import deliver, fitted, require_writable, store
-from lazyexpr.api.core.handle import VALUE, Handle, owner, view, view_node, wrap
+from lazyexpr.api.core.handle import VALUE, Handle, is_within_reach, owner, view, view_node, wrap
 from lazyexpr.api.core.maps import apply
 from lazyexpr.api.core.operands import converted, node_of, number_node, scalar_layout, tensor_of, to_ndarray
 from lazyexpr.api.functions import shapes
@@ -17,17 +17,19 @@ from lazyexpr.api.functions.creation import asarray
 from lazyexpr.api.functions.gathers import checked_positions, gathered, scattered
 from lazyexpr.api.functions.selections import Selection, check_mask, index_array, is_basic, select
 from lazyexpr.dtypes import I64, native
-from lazyexpr.engine import recording, scatters
+from lazyexpr.engine import scatters
 from lazyexpr.engine.eager import leaf_array
-from lazyexpr.engine.evaluation import evaluate
+from lazyexpr.engine.evaluation import evaluate, pending
 from lazyexpr.engine.numbers import WEAK
 from lazyexpr.expression import views
 from lazyexpr.expression.layout import Layout, broadcast_shapes, dense
-from lazyexpr.expression.node import Node, change_listeners, scalar
+from lazyexpr.expression.node import Node, scalar
 from lazyexpr.expression.operations import LOAD
 
 if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor
+
+_TOO_LARGE_TO_STORE = 1 << 30  # bytes of a pending result, for the sake of a few elements
 
 
 def _items(key: Any) -> tuple[Any, ...]:
@@ -41,15 +43,30 @@ def getitem(tensor: Tensor, key: Any) -> Tensor:
         selection = select(node.layout, items)
         return wrap(_read(node, selection, selection.result))
     layout, offset = views.sliced(node.layout, items)
-    if layout.shape or any(item is Ellipsis for item in items):
+    if not _is_element(layout, items):
         return view(tensor, layout, offset)
     # A single element is a value, as NumPy's scalar is.
     dtype = native(layout.dtype)
-    if node.op is not LOAD or layout.device != "cpu" or recording.state.recorder or change_listeners:
+    if not (is_within_reach(node) and _is_worth_storing(node)):
         return wrap(converted(view_node(node, layout, offset), dtype), VALUE)
+    if node.op is not LOAD:
+        evaluate([node])
     if dtype != layout.dtype:
         return wrap(number_node(leaf_array(view_node(node, layout, offset)), dtype), VALUE)
     return wrap(scalar(scalar_layout(dtype), ctypes.string_at(node.address + offset, dtype.itemsize)), VALUE)
+
+
+def _is_element(layout: Layout, items: tuple[Any, ...]) -> bool:
+    return not layout.shape and not any(item is Ellipsis for item in items)
+
+
+def _is_worth_storing(node: Node) -> bool:
+    """One element of a pending result needs none of the others, but a second is the sign of a loop."""
+    if node.op is LOAD:
+        return True
+    (base,) = pending([node])
+    base.runs += 1
+    return base.runs > 1 and base.layout.nbytes <= _TOO_LARGE_TO_STORE
 
 
 def _read(node: Node, selection: Selection, layout: Layout) -> Node:
@@ -57,11 +74,14 @@ def _read(node: Node, selection: Selection, layout: Layout) -> Node:
     return gathered(source, selection.axes, selection.positions, layout)
 
 
-def setitem(tensor: Tensor, key: Any, value: Any, is_named: bool) -> None:
+def setitem(tensor: Tensor, key: Any, value: Any) -> None:
     require_writable(tensor)
     items = _items(key)
     if all(map(is_basic, items)):
-        store(view(tensor, *views.sliced(tensor._node.layout, items)), value, is_named)
+        layout, offset = views.sliced(tensor._node.layout, items)
+        if _is_element(layout, items) and not isinstance(value, int | float) and np.ndim(value):
+            raise ValueError("setting an array element with a sequence.")
+        store(view(tensor, layout, offset), value)
         return
     items = tuple(item if is_basic(item) else index_array(item) for item in items)
     values = _values(value, tensor._node.layout)
@@ -84,7 +104,7 @@ def _fill_masked(tensor: Tensor, mask: Any, values: Node) -> bool:
     if not isinstance(mask, Handle):
         mask = asarray(mask, device=tensor.device, copy=True)
     values = fitted(values, dense(rest, native(tensor.dtype), tensor.device))
-    store(tensor, apply("where", mask[(..., *[None] * len(rest))], values, tensor), is_named=False)
+    store(tensor, apply("where", mask[(..., *[None] * len(rest))], values, tensor))
     return True
 
 
@@ -118,7 +138,7 @@ def add_at(x: Tensor, /, key: Any, values: Any) -> None:
         raise TypeError(f"Cannot add {node.layout.dtype} to {x.dtype} with casting rule 'same_kind'")
     if all(map(is_basic, items)):
         part = view(x, *views.sliced(x._node.layout, items))
-        store(part, apply("add", part, fitted(node, part._node.layout)), is_named=False)
+        store(part, apply("add", part, fitted(node, part._node.layout)))
     else:
         _scatter(x, items, node, adds=True)
 

@@ -10,8 +10,8 @@ from numpy.typing import DTypeLike
 from lazyexpr.api.core.arguments import Axes
 from lazyexpr.api.core.operands import tensor_of
 from lazyexpr.api.functions import reductions, scans
-from lazyexpr.api.functions.elementwise import where
-from lazyexpr.api.functions.from_table import isnan, sqrt
+from lazyexpr.api.functions.elementwise import root, where
+from lazyexpr.api.functions.from_table import isnan
 from lazyexpr.dtypes import kind_of
 
 
@@ -111,4 +111,4 @@ def nanstd(
     keepdims: bool = False,
 ) -> Any:
     """The square root of `nanvar`."""
-    return sqrt(nanvar(x, axis, dtype, ddof=ddof, keepdims=keepdims))
+    return root(nanvar(x, axis, dtype, ddof=ddof, keepdims=keepdims))

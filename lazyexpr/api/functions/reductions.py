@@ -220,7 +220,7 @@ def std(
 ) -> Tensor:
     """The standard deviation: the square root of `var`."""
     variance, wanted = _variance(node_of(x), axis, dtype, out, ddof, correction, keepdims)
-    return deliver(as_type(apply("sqrt", variance), wanted), out, "std", broadcasts=False)
+    return deliver(as_type(apply("root", variance), wanted), out, "std", broadcasts=False)
 
 
 def _position_of(name: str, x: Node, axis: Axes | None, out: Any, keepdims: bool) -> Tensor:

@@ -1,12 +1,14 @@
 """Tensors as Python's numbers, lists and text. Each conversion computes the tensor."""
 
 import operator
+import sys
 from typing import Any
 
 import numpy as np
 
 from lazyexpr.api.core.handle import VALUE, Handle, peek, read
 from lazyexpr.api.functions import elementwise
+from lazyexpr.api.protocols import misreadings
 from lazyexpr.engine import recording
 
 # NumPy prints a subclass under its own name, with the rows lined up to match.
@@ -14,7 +16,7 @@ _Printed = type("Tensor", (np.ndarray,), {})
 
 
 class Conversions(Handle):
-    """Those that a slope could pass through use `read`, which tells any gradient that is being taken."""
+    """Those that a slope could pass through use `read`, which refuses a differentiated value."""
 
     __slots__ = ()
 
@@ -28,7 +30,7 @@ class Conversions(Handle):
 
     def is_integer(self) -> bool:
         """Whether a 0-d tensor is a whole number."""
-        return float(self).is_integer()
+        return float(peek(self)).is_integer()
 
     def __bool__(self) -> bool:
         if (size := self._node.layout.size) != 1:
@@ -51,24 +53,25 @@ class Conversions(Handle):
     def __index__(self) -> int:
         layout = self._node.layout
         if layout.shape or layout.dtype.kind not in "iu":
+            misreadings.note("index", self, sys._getframe().f_back)
             raise TypeError("only integer scalar arrays can be converted to a scalar index")
         return operator.index(peek(self))
 
     def __round__(self, ndigits: int | None = None) -> Any:
         if self._node.layout.shape:
             raise TypeError("round() takes a single number: use the round method for an array")
-        return round(self.item()) if ndigits is None else elementwise.round(self, ndigits)
+        return round(peek(self).item()) if ndigits is None else elementwise.round(self, ndigits)
 
     def __trunc__(self) -> int:
         return int(self)
 
     def __bytes__(self) -> bytes:
-        return peek(self).tobytes()
+        return read(self).tobytes()
 
     def __hash__(self) -> int:
         if self._access is not VALUE:
             raise TypeError("unhashable type: 'Tensor'")
-        return hash(self.item())
+        return hash(peek(self).item())
 
     def __format__(self, specification: str) -> str:
         return format(peek(self), specification)

@@ -191,7 +191,7 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
     if ord is not None and axis is None and x.ndim != 1:
         return NotImplemented
     if ord in (None, 2):
-        return np.sqrt(reductions.sum(x * x, axis, keepdims=keepdims))
+        return elementwise.root(reductions.sum(x * x, axis, keepdims=keepdims))
     if ord in (1, np.inf):
         return (reductions.sum if ord == 1 else reductions.max)(abs(x), axis, keepdims=keepdims)
     return NotImplemented

@@ -10,45 +10,55 @@ from __future__ import annotations
 
 import operator
 from typing import Any
+from weakref import ref
 
 import numpy as np
 
 from lazyexpr.api.core.assignment import store
-from lazyexpr.api.core.handle import VALUE, WRITABLE, wrap
+from lazyexpr.api.core.handle import VALUE, WRITABLE, Handle, wrap
 from lazyexpr.api.core.maps import apply
 from lazyexpr.api.core.numpy_calls import Function
 from lazyexpr.api.core.operands import as_type, converted
 from lazyexpr.api.functions import indexing
 from lazyexpr.api.functions.selections import check_mask
 from lazyexpr.api.protocols.numpy_ufuncs import OPERATOR_OF
-from lazyexpr.api.shortcuts.direct import NUMBER_TYPES, Deferred
 from lazyexpr.api.tensor import Tensor
-from lazyexpr.dtypes import DType, native
+from lazyexpr.dtypes import SUPPORTED, DType, native
+from lazyexpr.engine import writes
 from lazyexpr.engine.evaluation import lock
-from lazyexpr.expression.node import Node, change_listeners
+from lazyexpr.expression import observers
+from lazyexpr.expression.node import Node
 from lazyexpr.expression.operations import LOAD, SCALAR
+from lazyexpr.runtime import interrupts
 
-_DEEPEST_COMPARISON = 4  # of two masks that were written out separately
+_DEEPEST_COMPARISON = 5  # of two masks that were written out separately
+_NUMBER_TYPES = frozenset({bool, int, float, complex, *(dtype.type for dtype in SUPPORTED)})
+_NODE_SLOT = vars(Handle)["_node"]
 
 
-class Masked(Deferred):
-    """Its `_value` is the whole expression and the mask: pending copies, which keep their values."""
+class Masked(Tensor):
+    __slots__ = ("parts",)
 
-    __slots__ = ()
+    # The whole expression and the mask, as pending copies, until the elements have been picked out.
+    parts: tuple[Tensor, Tensor] | None
 
-    def _picked_out(self) -> Node:
+    @property
+    def _node(self) -> Node:
         with lock:
-            if type(self) is Masked:  # another thread may have got here first
-                self._become_plain(indexing.getitem(*self._value)._node)
-                self._value = None
-        return self._node  # type: ignore[no-any-return]
+            if self.parts:
+                self._node = node = indexing.getitem(*self.parts)._node
+                node.handle = ref(self)
+        return _NODE_SLOT.__get__(self)  # type: ignore[no-any-return]
 
-    _node = property(_picked_out, Deferred._become_plain)
+    @_node.setter
+    def _node(self, node: Node) -> None:
+        _NODE_SLOT.__set__(self, node)
+        self.parts = None
 
     @property
     def dtype(self) -> DType:
-        parts = self._value
-        return (parts[0] if parts else self._node.layout).dtype  # type: ignore[no-any-return]
+        parts = self.parts
+        return (parts[0] if parts else self._node.layout).dtype
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method == "__call__" and not options and ufunc in OPERATOR_OF:
@@ -58,13 +68,16 @@ class Masked(Deferred):
         return Tensor.__array_ufunc__(self, ufunc, method, *inputs, **options)
 
 
+Masked.__name__ = "Tensor"  # which is what Python's own error messages should call it
+
+
 def _frozen(tensor: Tensor) -> Tensor:
     return wrap(converted(tensor._node, native(tensor.dtype)))
 
 
 def _selection(whole: Tensor, mask: Tensor) -> Tensor:
     new = object.__new__(Masked)
-    new._value, new._base, new._access = (whole, mask), None, WRITABLE
+    new.parts, new._base, new._access = (whole, mask), None, WRITABLE
     return new
 
 
@@ -90,7 +103,7 @@ def _are_equal(first: Node, second: Node, depth: int = _DEEPEST_COMPARISON) -> b
     if not depth or first.op != second.op or first.layout is not second.layout:
         return False
     if first.op is LOAD or first.op is SCALAR:
-        return first.data == second.data
+        return first.data == second.data and (first.op is SCALAR or first.storage is second.storage)
     pairs = zip(first.inputs, second.inputs, strict=False)
     return len(first.inputs) == len(second.inputs) and all(_are_equal(a, b, depth - 1) for a, b in pairs)
 
@@ -98,19 +111,19 @@ def _are_equal(first: Node, second: Node, depth: int = _DEEPEST_COMPARISON) -> b
 def _extended(function: Function, operands: tuple[Any, ...]) -> Tensor | None:
     """An elementwise function of numbers and of selections under one mask, or None for other operands."""
     with lock:  # another thread may be picking the elements out
-        held = [x._value if type(x) is Masked else None for x in operands]
+        held = [x.parts if type(x) is Masked else None for x in operands]
     if not any(held):
         return None
     whole, mask = next(filter(None, held))
     # The elements that are left out must not raise an error, nor bring a NaN into a gradient.
     can_fail = function in (operator.pow, np.power) and type(operands[1]) not in (int, float)
-    if change_listeners or can_fail:
+    if can_fail or observers.is_followed(*(x._node for x in _wholes(operands, held))):
         return None
     wholes = []
     for x, parts in zip(operands, held, strict=True):
         if parts and parts[0].ndim == whole.ndim and _are_equal(parts[1]._node, mask._node):
             wholes.append(parts[0])
-        elif x.__class__ in NUMBER_TYPES or (isinstance(x, Tensor) and x._access is VALUE):
+        elif x.__class__ in _NUMBER_TYPES or (isinstance(x, Tensor) and x._access is VALUE):
             wholes.append(x)
         else:
             return None
@@ -120,30 +133,35 @@ def _extended(function: Function, operands: tuple[Any, ...]) -> Tensor | None:
         return None  # to be raised with the shapes that the user knows, if any element is selected
 
 
-def assigned(tensor: Tensor, mask: Tensor, selection: Tensor, is_named: bool) -> bool:
+def _wholes(operands: tuple[Any, ...], held: list[Any]) -> list[Tensor]:
+    pairs = zip(operands, held, strict=True)
+    return [parts[0] if parts else x for x, parts in pairs if isinstance(x, Tensor)]
+
+
+def assigned(tensor: Tensor, mask: Tensor, selection: Masked) -> bool:
     """`tensor[mask] = selection`, if the selection was made under the same mask."""
-    if (parts := selection._value) is None:  # another thread has just picked its elements out
+    if (parts := selection.parts) is None:  # its elements have been picked out
         return False
     whole, own_mask = parts
     if whole.shape != tensor.shape or whole.device != tensor.device or tensor._node.layout.overlaps_itself:
         return False
-    if not (own_mask._node.inputs and _are_equal(own_mask._node.inputs[0], mask._node)):
+    if not _are_equal(own_mask._node, _frozen(mask)._node):
         return False
     spread = mask[(..., *[None] * (tensor.ndim - mask.ndim))] if mask.ndim < tensor.ndim else mask
     merged = apply("where", spread, as_type(whole._node, native(tensor.dtype)), tensor)
-    # Afterwards the destination has the selection's values, so they need not be kept from the write,
-    # unless somebody could ask for them after the write was interrupted.
-    target, node, handle = tensor._node, whole._node, whole._node.handle
-    is_private = target.op is LOAD and not target.storage.extent.is_exposed
-    moves_in = is_private and not is_named and whole.dtype == tensor.dtype
-    if moves_in:
-        node.handle = None
-    try:
-        store(tensor, merged, is_named=False)
-    finally:
-        node.handle = handle
-    if moves_in:
-        selection._value = _frozen(tensor), own_mask
+    target, node = tensor._node, whole._node
+    is_private = target.op is LOAD and not target.storage.is_shared
+    if not (is_private and whole.dtype == tensor.dtype and writes.is_brief([(target, merged)], [])):
+        store(tensor, merged)
+        return True
+    # Afterwards the destination has the selection's values, so they need not be kept from the write.
+    with interrupts.Deferred():
+        handle, node.handle = node.handle, None
+        try:
+            store(tensor, merged)
+        finally:
+            node.handle = handle
+        selection.parts = _frozen(tensor), own_mask
     return True
 
 
@@ -160,11 +178,12 @@ def _operator(name: str, function: Function, is_reflected: bool = False) -> None
 def _in_place(name: str, function: Function) -> None:
     general = getattr(Tensor, name)
 
-    def method(self: Tensor, other: Any) -> Any:
-        answer, (whole, mask) = _extended(function, (self, other)), self._value
-        if answer is None or answer.dtype != whole.dtype or answer._value[0].shape != whole.shape:
+    def method(self: Masked, other: Any) -> Any:
+        answer: Any = _extended(function, (self, other))
+        old = self.parts
+        if answer is None or not old or answer.dtype != old[0].dtype or answer.parts[0].shape != old[0].shape:
             return general(self, other)
-        self._value = answer._value[0], mask
+        self.parts = answer.parts[0], old[1]
         return self
 
     setattr(Masked, name, method)

@@ -44,7 +44,7 @@ def to_dlpack(
         gpu.precede(stream)
     if stream not in (_LEGACY_STREAM, int(gpu.stream)):
         _lend(located[1], gpu)
-    capsule = memory.as_ndarray(*located, is_writable).__dlpack__(max_version=max_version)
+    capsule = memory.lend(*located, is_writable).__dlpack__(max_version=max_version)
     _device_field(capsule)[:] = dl_device
     return capsule
 
@@ -87,6 +87,8 @@ def to_interface(located: Located, is_writable: bool) -> dict[str, Any]:
     layout, storage, address = located
     gpu = driver.device(layout.device)
     _lend(storage, gpu)
+    if is_writable:
+        storage.open_for_good()
     return {
         "version": 3,
         "shape": layout.shape,
@@ -126,6 +128,8 @@ def _adopt(owner: object, layout: Layout, address: int) -> Located:
         gpu.synchronize()
 
     buffers.on_release(storage, gpu, outlast_our_work)
+    storage.is_borrowed = True
+    storage.open_for_good()
     memory.expose(storage)
     return layout, storage, address
 

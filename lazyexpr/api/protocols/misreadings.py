@@ -1,0 +1,46 @@
+"""Refusals for compiled code that takes whatever is not an ndarray for a list, and so gets a wrong answer.
+
+Such code offers no protocol, and each of its steps is innocent. What gives it away is that it has no frame
+of its own: two different steps come from one instruction of its caller's.
+"""
+
+import threading
+from types import FrameType
+
+from lazyexpr.api.core.handle import Handle
+
+
+class _Latest(threading.local):
+    step: tuple[object, ...] = ()
+
+
+_latest = _Latest()
+
+
+def _step(name: str, x: Handle, caller: FrameType | None) -> tuple[object, ...]:
+    return (name, id(x), caller.f_code, caller.f_lasti) if caller else (name,)
+
+
+def note(name: str, x: Handle, caller: FrameType | None) -> None:
+    _latest.step = _step(name, x, caller)
+
+
+def refuse_shuffle(x: Handle, caller: FrameType | None) -> None:
+    """`numpy.random.shuffle` takes the length, and then swaps rows, which repeats them as they are views."""
+    if _latest.step == _step("len", x, caller):
+        raise TypeError(
+            "NumPy's shuffle would repeat the rows of this array: use lazyexpr.numpy.random, or give it "
+            "numpy.asarray(x), which shares the memory"
+        )
+
+
+def refuse_bytearray(x: Handle, caller: FrameType | None) -> None:
+    """`bytearray` tries for a length, and then for a buffer, and then takes each element for one byte."""
+    if _latest.step == _step("index", x, caller):
+        raise TypeError("a tensor is neither a number nor a buffer: give x.data for its bytes, or x.tolist()")
+
+
+def refuse_positions(caller: FrameType | None) -> None:
+    """pandas knows a mask by its class. Any other key it converts to positions, which would be 0 and 1."""
+    if caller and caller.f_globals.get("__name__", "").startswith("pandas."):
+        raise TypeError("pandas would take this mask for positions: give it numpy.asarray(mask)")

@@ -1,0 +1,33 @@
+"""Taking the checksum of the host's memory, on all threads."""
+
+import ctypes
+import functools
+import struct
+
+from lazyexpr import locks
+from lazyexpr.codegen.cpu import ENTRY, checksum
+from lazyexpr.counters import totals
+from lazyexpr.runtime import compiler, threads, workers
+
+_TASKS_BETWEEN_SIGNALS = 512
+
+
+@functools.cache
+def _kernel() -> tuple[object, int]:
+    """The library comes too, since the address is valid only while it lives."""
+    library = compiler.load(checksum.llvm_ir(compiler.instructions()))
+    return library, library.address(ENTRY)
+
+
+def of(address: int, nbytes: int) -> bytes:
+    whole = nbytes - nbytes % checksum.STEP_BYTES
+    tasks = -(-whole // checksum.TASK_BYTES)
+    states = bytearray(tasks * checksum.STEP_BYTES)
+    arguments = struct.pack("3Q", address, whole, ctypes.addressof(ctypes.c_char.from_buffer(states)))
+    with locks.engine:
+        totals.checked_bytes += nbytes
+        pool, count = workers.shared_pool(), min(threads.count, tasks)
+        pool.hire(count - 1)
+        for first in range(0, tasks, _TASKS_BETWEEN_SIGNALS):
+            pool.run(_kernel()[1], arguments, first, min(first + _TASKS_BETWEEN_SIGNALS, tasks), count)
+    return bytes(states) + ctypes.string_at(address + whole, nbytes - whole)
