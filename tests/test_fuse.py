@@ -618,7 +618,7 @@ LAZY_MODULE.__getattr__ = lambda name: scaled
 READERS_OF_A_GLOBAL = {
     "fused __call__": (FusedCall(), True),
     "static __call__": (StaticCall(), True),
-    "metaclass": (Instance(), False),
+    "metaclass": (Instance(), True),
     "module subclass": (ScalingModule("scaling"), True),
     "module __getattr__": (LAZY_MODULE, True),
     "wrapped ufunc": (times_scale(np.square), True),

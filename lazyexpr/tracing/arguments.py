@@ -1,13 +1,16 @@
 """Into and out of a fused function: arrays become tensors, and results go back as the kind that came."""
 
-from collections.abc import Callable, Iterator, Sequence
+import functools
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
 from lazyexpr.api.core.handle import VALUE, export, owner, wrap
-from lazyexpr.api.core.operands import tensor_of
+from lazyexpr.api.core.operands import is_writable, shared_node, tensor_of
 from lazyexpr.api.core.trees import is_branch, leaves, map_leaves, subtrees
 from lazyexpr.api.functions.creation import asarray
 from lazyexpr.api.tensor import Tensor
@@ -15,13 +18,17 @@ from lazyexpr.dtypes import is_supported
 from lazyexpr.engine import recording, writes
 from lazyexpr.engine.evaluation import evaluate
 from lazyexpr.engine.numbers import WEAK, is_traced
-from lazyexpr.expression.node import load
+from lazyexpr.expression.node import is_listening, load
 from lazyexpr.expression.operations import SCALAR
-from lazyexpr.runtime.memory import Storage
+from lazyexpr.runtime.memory import Storage, is_exposed
+from lazyexpr.tracing import checks
 from lazyexpr.tracing.aliasing import Stretches
-from lazyexpr.tracing.containers import Loan, containers_in
+from lazyexpr.tracing.containers import Loan, containers_in, with_leaves
+from lazyexpr.tracing.escapes import Replacer
+from lazyexpr.tracing.library import UntraceableError, is_immutable
+from lazyexpr.tracing.questions import NOTHING, Kind, kind_of
 from lazyexpr.tracing.recorder import Recorder
-from lazyexpr.tracing.state import UntraceableError, is_immutable
+from lazyexpr.tracing.state import State
 from lazyexpr.tracing.trace import Container, Number, Returned, Trace
 
 _ARRAYS = (Tensor, np.ndarray, np.number, np.bool_)
@@ -49,6 +56,7 @@ class Arguments:
     def prepare(self, captured: Sequence[Tensor]) -> None:
         """Add the tensors that the function reaches by other means, and give all of them memory."""
         self.arrays += captured
+        self._given |= {id(tensor): tensor for tensor in captured}
         self.arrays = [_in_memory(tensor) for tensor in self.arrays]
         evaluate([tensor._node for tensor in self.arrays])
 
@@ -57,6 +65,14 @@ class Arguments:
         for container in self.containers:
             if any(type(x) in WEAK or isinstance(x, np.ndarray | np.generic) for x in leaves(container)):
                 yield id(container)
+
+    def kinds(self, function: Any, parameter: str | None) -> Kind:
+        """The kinds of the argument for one of the function's parameters, or of all the arguments."""
+        if parameter is None:
+            return functools.reduce(operator.or_, map(kind_of, self.originals), NOTHING)
+        (args, kwargs), code = self._tree, function.__code__
+        given = kwargs | dict(zip(code.co_varnames[: code.co_argcount], args, strict=False))
+        return kind_of(given.get(parameter))
 
     def signature(self) -> tuple[Any, ...]:
         """All that a trace depends on, but for the values of numbers."""
@@ -77,43 +93,79 @@ class Arguments:
                 found.append((place, first, nodes[place].address - nodes[first].address, name))
         return tuple(sorted(found))
 
-    def call(
-        self, function: Callable[..., Any], evaluates: bool = False, recorder: Recorder | None = None
-    ) -> Any:
-        """Really call the function."""
-        tensors = iter(self.arrays)
+    def record(self, function: Callable[..., Any], state: State, recorder: Recorder, pins: bool) -> Any:
+        """Call the function on stand-ins. With `pins` it gets the real numbers, which join the key."""
+        tensors, formulas = iter(self.arrays), recorder.trace.formulas
 
         def substitute(x: Any) -> Any:
-            if recorder and type(x) in WEAK:
-                return recorder.trace.formulas.argument(x)
+            if type(x) in WEAK:
+                number = formulas.argument(x)
+                return number.pin() if pins else number
             return next(tensors) if isinstance(x, _ARRAYS) else x
 
         loan = Loan(self._tree, substitute)
         args, kwargs = loan.tree
-        outer = recording.state.recorder
-        recording.state.recorder = recorder or outer
+        recording.state.recorder = recorder
         try:
-            returned = function(*args, **kwargs)
-            if evaluates:
-                evaluate([_in_memory(x)._node for x in leaves(returned) if isinstance(x, Tensor)])
-            if recorder:
-                recorder.finish(loan.marked(returned))
-                if loan.changed():
-                    recorder.refusal = "it changes a list or dict that it was given"
+            with checks.checked_by(recorder.check):
+                returned = function(*args, **kwargs)
+            nodes = [_in_memory(x)._node for x in leaves(returned) if isinstance(x, Tensor)]
+            recorder.will_return(nodes)
+            evaluate(nodes)
+            recorder.finish(loan.marked(returned))
+            if not state.containers.isdisjoint(map(id, containers_in(returned))):
+                recorder.refusal = "it returns a list or dict that outlives the call"
         finally:
-            recording.state.recorder = outer
-            if recorder:
-                recorder.trace.formulas.is_open = False
-            loan.write_back(self._restored)
-        for tensor in self.arrays if evaluates else ():
-            if isinstance(self._given.get(id(tensor)), np.ndarray):
-                writes.protect(tensor._node)  # for what escaped while it was pending
-        return loan.returned(returned, self._restored)
+            recording.state.recorder = None
+            formulas.is_open = False
+            # A tensor that it stored is an ndarray in truth, unless it has other tensors than the stand-ins.
+            stores_ndarrays = self.gives_ndarrays and not state.survey.uses_tensors
+            replace = Replacer(functools.partial(self._restored, stores_ndarrays), loan.originals())
+            if loan.changed():
+                recorder.refusal = "it changes a list or dict that it was given"
+                loan.write_back(replace)
+            if not state.snapshot.is_unchanged():
+                recorder.refusal = "it changes Python objects as it runs"
+                state.snapshot.rewrite(replace)
+            for tensor in self.arrays:
+                if isinstance(self._given[id(tensor)], np.ndarray):
+                    writes.protect(tensor._node)  # for what escaped while it was pending
+        returned = replace(returned)
+        return _with_ndarrays(returned, self._given.values()) if self.gives_ndarrays else returned
 
-    def _restored(self, x: Any) -> Any:
-        if isinstance(x, Tensor):
-            return self._given[id(x)] if id(x) in self._given else _as_kind(x, self.gives_ndarrays)
-        return x.value if is_traced(x) and not recording.state.recorder else x
+    def _restored(self, as_ndarray: bool, x: Any) -> Any:
+        if is_traced(x):
+            return x.value
+        return self._given[id(x)] if id(x) in self._given else _as_kind(x, as_ndarray)
+
+
+def call_as_given(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Call the function on its real arguments."""
+    if recording.state.recorder:
+        return function(*args, **kwargs)  # as a part of the outer function
+    given = [x for x in leaves((args, kwargs)) if isinstance(x, _ARRAYS)]
+    if is_listening.get():  # the results must stay in the gradient's graph
+        with checks.checked_by(checks.check_now):
+            return function(*args, **kwargs)
+    for x in given:
+        if isinstance(x, np.ndarray) and _is_plain(x) and is_writable(x) and is_exposed(*byte_bounds(x)):
+            writes.protect(shared_node(x))  # NumPy may write it, under expressions that read it
+    with checks.checked_by(checks.check_now):
+        returned = function(*args, **kwargs)
+    evaluate([x._node for x in leaves(returned) if isinstance(x, Tensor)])
+    return _with_ndarrays(returned, given) if _gives_ndarrays(given) else returned
+
+
+def _with_ndarrays(returned: Any, kept: Iterable[Any]) -> Any:
+    """The results with ndarrays for their tensors, but for those that the caller had already."""
+    arrays = {id(x): x for x in kept}
+
+    def exported(x: Any) -> Any:
+        if isinstance(x, Tensor) and id(x) not in arrays:
+            arrays[id(x)] = _as_kind(x, as_ndarray=True)
+        return arrays.get(id(x), x)
+
+    return with_leaves(exported, returned)
 
 
 def results(
@@ -127,6 +179,7 @@ def results(
     """What the function would have returned, after a replay."""
     given = [x for x in originals if isinstance(x, _ARRAYS)]
     as_ndarrays = _gives_ndarrays(given) if gives_ndarrays is None else gives_ndarrays
+    made: dict[int, Any] = {}  # so that an array that is returned twice is one object
 
     def rebuild(result: Any) -> Any:
         if type(result) is not Returned:
@@ -136,12 +189,15 @@ def results(
         (source, offset), layout = result.pointer, result.layout
         if layout is None:
             return given[source]
+        if id(result) in made:
+            return made[id(result)]
         if source < trace.argument_count:
             base = _as_tensor(given[source])._node
             node = load(layout, base.storage, base.address + offset)
         else:
             node = load(layout, storages[source], storages[source].address + offset)
-        return _as_kind(wrap(node, result.access), as_ndarrays)
+        array = made[id(result)] = _as_kind(wrap(node, result.access), as_ndarrays)
+        return array
 
     return map_leaves(rebuild, trace.results)
 

@@ -34,28 +34,29 @@ class Loan:
         places = self._places.values()
         return [place for place in places if not _holds(self._containers[place], self._before[place])]
 
-    def write_back(self, restore: Callable[[Any], Any]) -> None:
+    def originals(self) -> dict[int, Any]:
+        """The caller's own containers, by the identities of those that were lent."""
+        return {identity: self._originals[place] for identity, place in self._places.items()}
+
+    def write_back(self, replace: Callable[[Any], Any]) -> None:
         for place in self.changed():
-            original = self._originals[place]
-            contents = map_items(lambda item: self.returned(item, restore), self._containers[place])
+            original, contents = self._originals[place], replace(self._containers[place].copy())
             original.clear()
             (original.update if isinstance(original, dict) else original.extend)(contents)
 
-    def returned(self, tree: Any, restore: Callable[[Any], Any]) -> Any:
-        """With the caller's own containers in place of those that were lent."""
-        return self._map(tree, restore, self._originals.__getitem__)
-
     def marked(self, tree: Any) -> Any:
         """With a leaf that names its place for each container that was lent."""
-        return self._map(tree, lambda leaf: leaf, Container)
-
-    def _map(self, tree: Any, for_leaf: Callable[[Any], Any], for_place: Callable[[int], Any]) -> Any:
         if id(tree) in self._places:
-            return for_place(self._places[id(tree)])
-        if not is_branch(tree):
-            return for_leaf(tree)
-        copy = map_items(lambda item: self._map(item, for_leaf, for_place), tree)
-        return tree if _holds(copy, _members(tree)) else copy
+            return Container(self._places[id(tree)])
+        return map_items(self.marked, tree) if is_branch(tree) else tree
+
+
+def with_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
+    """As `map_leaves`, but a branch in which no leaf changes is the same object."""
+    if not is_branch(tree):
+        return function(tree)
+    copy = map_items(lambda item: with_leaves(function, item), tree)
+    return tree if _holds(copy, _members(tree)) else copy
 
 
 def _members(branch: Any) -> list[Any]:

@@ -17,26 +17,30 @@ from lazyexpr.counters import totals
 from lazyexpr.engine import eager, recording, writes
 from lazyexpr.engine.evaluation import lock
 from lazyexpr.engine.numbers import WEAK, Formulas
-from lazyexpr.expression.node import change_listeners, is_listening
+from lazyexpr.expression.node import change_listeners
 from lazyexpr.expression.operations import LOAD
 from lazyexpr.runtime import memory, threads
 from lazyexpr.tracing.aliasing import span
-from lazyexpr.tracing.arguments import Arguments, results
+from lazyexpr.tracing.arguments import Arguments, call_as_given, results
+from lazyexpr.tracing.library import Transparent, UntraceableError
+from lazyexpr.tracing.questions import ARRAYS, Kind
 from lazyexpr.tracing.recorder import Recorder
-from lazyexpr.tracing.state import State, Transparent, UntraceableError
+from lazyexpr.tracing.snapshot import Snapshot
+from lazyexpr.tracing.state import State
 from lazyexpr.tracing.trace import Replay, Trace
 
 _T = TypeVar("_T")
 
 _MOST_TRACES = 64
 _MOST_BINDINGS = 4
+_ERRORS_IN_DATA = (IndexError, ValueError)
 
 
 class _Binding(NamedTuple):
     """A trace made ready for arguments at particular addresses, which a loop tends to pass again."""
 
     fingerprint: list[Any]
-    state: State
+    snapshot: Snapshot
     trace: Trace
     numbers: list[Any]
     replay: Replay
@@ -66,7 +70,7 @@ class Fused(Transparent):
         is_importable = getattr(sys.modules.get(self.__module__), name, None) is self
         return name if is_importable and self.__module__ != "__main__" else (fuse, (self.__wrapped__,))
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         # The quick way in, for plain positional arguments that were seen a moment ago.
         fingerprint: list[Any] = [threads.count]
         for x in args:
@@ -80,8 +84,8 @@ class Fused(Transparent):
             else:
                 return self._call(args, kwargs, None)
         if not (kwargs or change_listeners or recording.state.recorder):
-            for known, state, trace, numbers, replay, written in self._bindings:
-                if known == fingerprint and state.is_unchanged():
+            for known, snapshot, trace, numbers, replay, written in self._bindings:
+                if known == fingerprint and snapshot.is_unchanged():
                     with lock:
                         for position, start, stop in written:
                             x = args[position]
@@ -90,60 +94,73 @@ class Fused(Transparent):
                                     writes.protect(shared_node(x))
                             elif x._node.storage.extent.watched:
                                 writes.protect(x._node)
-                        storages = replay()
+                        try:
+                            storages = replay()
+                        except _ERRORS_IN_DATA:
+                            if trace.fails_after_writing:
+                                raise
+                            break  # nothing has changed, so the call can start again
                     return None if trace.results is None else results(trace, args, numbers, storages)
         return self._call(args, kwargs, None if kwargs else fingerprint)
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], fingerprint: list[Any] | None) -> Any:
-        try:
-            arguments = Arguments(args, kwargs)
-        except UntraceableError as refusal:
-            _count_refusal(str(refusal))
-            return self.__wrapped__(*args, **kwargs)
-        if recording.state.recorder or is_listening.get():
-            arguments.gives_ndarrays = False  # or the result would leave the outer trace or the gradient
-        if eager.ENABLED or change_listeners or recording.state.recorder:
-            return arguments.call(self.__wrapped__)  # whoever is watching must see inside
-        with lock:
+        if not (eager.ENABLED or change_listeners or recording.state.recorder):  # they must see inside
             try:
-                state, traces, _ = self._context(arguments.objects)
-                state.require_apart_from(arguments.arrays)
-                if not state.containers.isdisjoint(arguments.copied_containers()):
-                    raise UntraceableError("it can also reach a list or dict that it was given")
+                with lock:
+                    return self._trace_or_replay(Arguments(args, kwargs), fingerprint)
             except UntraceableError as refusal:
                 _count_refusal(str(refusal))
-            else:
-                arguments.prepare(state.tensors)
-                variants = _remember(traces, (threads.count, arguments.signature()), dict)
-                for (pinned, values), trace in variants.items():
-                    if values == _values(arguments.numbers, pinned):
-                        return self._replay(trace, state, arguments, fingerprint)
-                return self._record(variants, state, arguments)
-        return arguments.call(self.__wrapped__, evaluates=True)
+        return call_as_given(self.__wrapped__, args, kwargs)
+
+    def _trace_or_replay(self, arguments: Arguments, fingerprint: list[Any] | None) -> Any:
+        """Raises UntraceableError only while nothing has been changed."""
+        state, traces, _ = self._context(arguments.objects)
+        state.require_apart_from(arguments.arrays)
+        if not state.containers.isdisjoint(arguments.copied_containers()):
+            raise UntraceableError("it can also reach a list or dict that it was given")
+        pins = self._needs_real_numbers(state, arguments)
+        if sentinels := [x for x in state.survey.sentinels if repr(x) in map(repr, arguments.numbers)]:
+            fingerprint = None  # which knows numbers only by value
+            if not set(map(id, sentinels)).isdisjoint(map(id, arguments.numbers)):
+                raise UntraceableError("it may compare a number by identity")
+        arguments.prepare(state.tensors)
+        variants = _remember(traces, (threads.count, arguments.signature()), dict)
+        for (pinned, values), trace in variants.items():
+            if values == _values(arguments.numbers, pinned):
+                return self._replay(trace, state, arguments, fingerprint)
+        return self._record(variants, state, arguments, pins)
+
+    def _needs_real_numbers(self, state: State, arguments: Arguments) -> bool:
+        """Raises UntraceableError if it needs the real arrays."""
+        needs = False
+        for reason, about, parameter in state.survey.questions:
+            kinds = arguments.kinds(self.__wrapped__, parameter) & about
+            if kinds & ARRAYS:
+                raise UntraceableError(reason)
+            needs |= Kind.NUMBER in kinds
+        return needs
 
     def _context(self, objects: list[Any]) -> _Context:
         key, contexts = tuple(map(id, objects)), self._contexts
-        if key in contexts and not contexts[key].state.is_unchanged():
-            stale = contexts.pop(key).state
-            self._bindings = [binding for binding in self._bindings if binding.state is not stale]
+        if key in contexts and not contexts[key].state.snapshot.is_unchanged():
+            stale = contexts.pop(key).state.snapshot
+            self._bindings = [binding for binding in self._bindings if binding.snapshot is not stale]
 
         def new() -> _Context:
             anchors = [_anchor(each, lambda _: contexts.pop(key, None)) for each in objects]
-            return _Context(State([self.__wrapped__, *objects]), {}, anchors)
+            return _Context(State(self.__wrapped__, objects), {}, anchors)
 
         return _remember(contexts, key, new)
 
-    def _record(self, variants: dict[Any, Trace], state: State, arguments: Arguments) -> Any:
+    def _record(self, variants: dict[Any, Trace], state: State, arguments: Arguments, pins: bool) -> Any:
         for tensor in arguments.arrays:
             writes.protect(tensor._node)  # or the readers' own kernels would become part of the trace
         formulas = Formulas()
-        recorder = Recorder(arguments.arrays, formulas)
-        returned = arguments.call(self.__wrapped__, evaluates=True, recorder=recorder)
+        recorder = Recorder(arguments.arrays, formulas, state.survey.has_handlers)
+        returned = arguments.record(self.__wrapped__, state, recorder, pins)
         totals.traces += 1
-        if refusal := recorder.refusal or (
-            not state.is_unchanged() and "it changes Python objects as it runs"
-        ):
-            _count_refusal(refusal)
+        if recorder.refusal:
+            _count_refusal(recorder.refusal)
         else:
             pinned = tuple(sorted(formulas.pinned))
             _remember(variants, (pinned, _values(arguments.numbers, pinned)), lambda: recorder.trace)
@@ -155,20 +172,25 @@ class Fused(Transparent):
             numbers = trace.formulas.redo(arguments.numbers)
             replay = trace.bind([node.address for node in nodes], numbers)
         except (ArithmeticError, ValueError, TypeError):
-            # The function raises, if it should, at the right line.
-            return arguments.call(self.__wrapped__, evaluates=True)
+            raise UntraceableError("its numbers do not suit the trace") from None
         # A fingerprint cannot tell one array that comes twice from two views that are alike, but `is` can.
         has_twins = len({(node.address, node.layout) for node in nodes}) < len(nodes)
         if fingerprint is not None and not (state.tensors or has_twins):
             positions = [place for place, x in enumerate(arguments.originals) if type(x) not in WEAK]
             ranges = list(map(span, nodes))
             written = [(positions[source], *ranges[source]) for source in trace.written]
-            binding = _Binding(fingerprint, state, trace, numbers, replay, written)
+            binding = _Binding(fingerprint, state.snapshot, trace, numbers, replay, written)
             self._bindings = [binding, *self._bindings[: _MOST_BINDINGS - 1]]
         for source in trace.written:
             writes.protect(nodes[source])
+        try:
+            storages = replay()
+        except _ERRORS_IN_DATA:
+            if trace.fails_after_writing:
+                raise
+            raise UntraceableError("it met an error in the data") from None  # which it may catch
         originals = [*arguments.originals, *state.tensors]
-        return results(trace, originals, numbers, replay(), arguments.gives_ndarrays, arguments.containers)
+        return results(trace, originals, numbers, storages, arguments.gives_ndarrays, arguments.containers)
 
 
 def fuse(function: Callable[..., Any], /) -> Callable[..., Any]:
@@ -177,6 +199,7 @@ def fuse(function: Callable[..., Any], /) -> Callable[..., Any]:
     It is traced once for each combination of shapes, dtypes, strides and aliasing. Python numbers stay
     run-time arguments unless Python itself uses them. It takes tensors or ndarrays, may write to
     them, and returns computed results of the same kind. It must not branch on a tensor's value.
+    Where a replay could differ from a call, the function is called.
     """
     if not callable(function):
         raise TypeError(f"fuse needs a function, not {type(function).__name__}")

@@ -14,15 +14,20 @@ from lazyexpr.expression.node import Node, reachable
 from lazyexpr.expression.operations import LOAD, SCALAR
 from lazyexpr.runtime.executable import Executable
 from lazyexpr.runtime.memory import Storage
+from lazyexpr.tracing import checks
 from lazyexpr.tracing.aliasing import Stretches, span
-from lazyexpr.tracing.state import is_immutable
+from lazyexpr.tracing.library import is_immutable
 from lazyexpr.tracing.trace import Container, Local, Number, Pointer, Returned, Slot, Trace
 
 
 class Recorder:
-    def __init__(self, arguments: Sequence[Tensor], formulas: Formulas) -> None:
+    def __init__(self, arguments: Sequence[Tensor], formulas: Formulas, has_handlers: bool) -> None:
         self.trace = Trace(formulas, len(arguments))
         self.refusal: str | None = None  # why the trace must not be replayed
+        self._has_handlers = has_handlers
+        self._checks: list[tuple[weakref.ref[Node], int]] = []  # those since the last write, and their steps
+        self._needless_steps: set[int] = set()
+        self._returned: dict[int, Returned] = {}  # by the identity of the tensor
         self._places = {id(tensor): place for place, tensor in enumerate(arguments)}
         self._nodes = [tensor._node for tensor in arguments]
         self._stretches = Stretches(self._nodes)
@@ -36,15 +41,35 @@ class Recorder:
         destinations: Sequence[Node],
         results: Sequence[Storage],
     ) -> None:
+        if plan.may_fail and self.trace.written:
+            self.trace.fails_after_writing = True
+            if self._has_handlers:
+                self.refusal = "it may handle an error in the data after it has written to an argument"
         slots = [self._leaf(leaf) for leaf in leaves]
         slots += [self._destination(node) for node in destinations]
         slots += [
             Pointer(self._new_source(storage, Local(storage.nbytes, plan.device)), 0) for storage in results
         ]
-        for slot in slots:
-            if isinstance(slot, Pointer):
-                self._keep_until_now(slot.source)
         self.trace.steps.append((plan, slots))
+
+    def check(self, node: Node) -> None:
+        """A node that can fail has been built."""
+        first, local_count = len(self.trace.steps), len(self.trace.locals)
+        try:
+            checks.check_now(node)
+        except Exception:
+            self.refusal = "it met an error in the data"  # and other data would take another path
+            raise
+        if (len(self.trace.steps), len(self.trace.locals)) == (
+            first + 1,
+            local_count + 1,
+        ):  # it stored no more
+            self._checks.append((weakref.ref(node), first))
+
+    def will_return(self, results: Sequence[Node]) -> None:
+        """A replay needs no step for a check that the results repeat, if nothing is written in between."""
+        repeated = checks.computed_in_full(results) if self._checks else set()
+        self._needless_steps = {step for node, step in self._checks if node() in repeated}
 
     def saw_value(self, node: Node) -> None:
         if node.op is not SCALAR:
@@ -54,6 +79,8 @@ class Recorder:
 
     def will_branch(self, node: Node) -> None:
         """A lone number may steer the function, which is then called each time. An array may not."""
+        if self._has_handlers:
+            return  # the function might take the error for one of its own
         loads = [each for each in reachable([node]) if each.op is LOAD]
         if any(load.storage.nbytes > load.layout.dtype.itemsize for load in loads):
             raise TypeError(
@@ -62,7 +89,15 @@ class Recorder:
             )
 
     def finish(self, results: Any) -> None:
-        self.trace.results = map_leaves(self._result, results)
+        trace = self.trace
+        trace.results = map_leaves(self._result, results)
+        trace.steps = [step for number, step in enumerate(trace.steps) if number not in self._needless_steps]
+        for number, (_, slots) in enumerate(trace.steps):
+            for slot in slots:
+                if isinstance(slot, Pointer):
+                    self._keep_until(slot.source, number)
+        for returned in self._returned.values():
+            self._keep_until(returned.pointer.source, len(trace.steps))
 
     def _result(self, result: Any) -> Any:
         if is_traced(result):
@@ -73,10 +108,11 @@ class Recorder:
             return result
         if id(result) in self._places:
             return Returned(Pointer(self._places[id(result)], 0), None, result._access)
+        if id(result) in self._returned:
+            return self._returned[id(result)]
         pointer = self._pointer(result._node)
         self._make_private(pointer.source)
-        self._keep_until_now(pointer.source)
-        return Returned(pointer, result._node.layout, result._access)
+        return self._returned.setdefault(id(result), Returned(pointer, result._node.layout, result._access))
 
     def _leaf(self, node: Node) -> Slot:
         if node.op is not SCALAR:
@@ -89,6 +125,7 @@ class Recorder:
         is_new = node.storage not in self._sources
         pointer = self._pointer(node)
         if pointer.source < len(self._nodes):
+            self._checks.clear()
             nearby = self._stretches.around(node)
             self.trace.written.update(place for place in nearby if overlaps(self._nodes[place], node))
         is_whole = node.layout.nbytes == node.storage.nbytes and not node.layout.overlaps_itself
@@ -118,9 +155,9 @@ class Recorder:
     def _local(self, source: int) -> Local | None:
         return self.trace.locals[source - len(self._nodes)] if source >= len(self._nodes) else None
 
-    def _keep_until_now(self, source: int) -> None:
+    def _keep_until(self, source: int, step: int) -> None:
         if local := self._local(source):
-            local.last_step = len(self.trace.steps)
+            local.last_step = step
 
     def _make_private(self, source: int, keeps_contents: bool = True) -> None:
         """Memory that is written or returned must be made anew for each call."""

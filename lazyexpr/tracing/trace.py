@@ -73,6 +73,7 @@ class Trace:
     steps: list[tuple[Executable, list[Slot]]] = field(default_factory=list)
     locals: list[Local] = field(default_factory=list)
     written: set[int] = field(default_factory=set)  # the arguments that it assigns to
+    fails_after_writing: bool = False  # whether an error in the data can come once an argument has changed
     results: Any = None  # as the function returned them, with Returned and Number in place
 
     def bind(self, addresses: Sequence[int], numbers: Sequence[Any]) -> Replay:
@@ -89,7 +90,8 @@ class Trace:
             return slot
 
         steps = [(plan, list(map(resolve, slots))) for plan, slots in self.steps]
-        sources = dict(enumerate(self.locals, self.argument_count))
+        numbered = enumerate(self.locals, self.argument_count)
+        sources = {source: local for source, local in numbered if local.last_step >= 0}
 
         if not sources and len(steps) == 1:
             return steps[0][0].bound(steps[0][1])

@@ -1,0 +1,152 @@
+"""The places that a function can read, each with what it held when the function was traced."""
+
+import functools
+import operator
+import types
+import weakref
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from numpy.typing import NDArray
+
+MISSING = object()
+
+Replace = Callable[[Any], Any]
+
+
+class Snapshot:
+    """Each method that starts to watch a place returns what is there now."""
+
+    def __init__(self) -> None:
+        # The commonest places have lists of their own, which are checked without a call.
+        self._entries: list[tuple[dict[str, Any], str, Any]] = []
+        self._functions: list[tuple[types.FunctionType, types.CodeType, Any, Any]] = []
+        self._checks: list[Callable[[], bool]] = []
+        self._rewriters: list[Callable[[Replace], Any]] = []
+        self._watched_entries: set[tuple[int, str]] = set()
+
+    def is_unchanged(self) -> bool:
+        for namespace, name, value in self._entries:
+            if namespace.get(name, MISSING) is not value:
+                return False
+        for function, code, defaults, keyword_defaults in self._functions:
+            if function.__code__ is not code or function.__defaults__ is not defaults:
+                return False
+            if function.__kwdefaults__ is not keyword_defaults:
+                return False
+        for check in self._checks:  # noqa: SIM110 (a generator would be slower, on every call)
+            if not check():
+                return False
+        return True
+
+    def rewrite(self, replace: Replace) -> None:
+        """Pass what has been stored since through `replace`, which also mends containers in place."""
+        for namespace, name, value in self._entries:
+            if (now := namespace.get(name, value)) is not value:
+                namespace[name] = replace(now)
+        for rewrite in self._rewriters:
+            rewrite(replace)
+
+    def entry(self, namespace: dict[str, Any], name: str) -> Any:
+        value = namespace.get(name, MISSING)
+        if (key := (id(namespace), name)) not in self._watched_entries:
+            self._watched_entries.add(key)
+            self._entries.append((namespace, name, value))
+        return value
+
+    def function(self, function: types.FunctionType) -> list[Any]:
+        self._functions.append((function, function.__code__, function.__defaults__, function.__kwdefaults__))
+        return [function.__defaults__, function.__kwdefaults__]
+
+    def attribute(self, owner: Any, name: str) -> Any:
+        holder, value = _weakly(owner), getattr(owner, name, MISSING)
+
+        def is_unchanged() -> bool:
+            now = getattr(holder(), name, MISSING)
+            return now is value or (type(now) is type(value) is str and now == value)  # C makes names anew
+
+        def rewrite(replace: Replace) -> None:
+            if (now := getattr(holder(), name, value)) is not value and (real := replace(now)) is not now:
+                setattr(holder(), name, real)
+
+        self._checks.append(is_unchanged)
+        self._rewriters.append(rewrite)
+        return value
+
+    def cell(self, cell: types.CellType) -> Any:
+        value = contents_of(cell)
+        self._checks.append(functools.partial(_holds, cell, value))
+        self._rewriters.append(lambda replace: replace(cell))
+        return value
+
+    def container(self, container: list[Any] | set[Any] | dict[Any, Any]) -> list[Any]:
+        self._rewriters.append(lambda replace: replace(container))
+        if isinstance(container, dict):
+            return self._members(lambda: (*container, *container.values()))
+        return self._members(lambda: container)
+
+    def array(self, array: NDArray[Any]) -> None:
+        def describe() -> tuple[Any, ...]:
+            return array.shape, array.strides, array.dtype, array.flags.num, array.tobytes()
+
+        before = describe()
+        self._checks.append(lambda: describe() == before)
+
+    def class_(self, kind: type) -> None:
+        before: Mapping[str, Any] = dict(vars(kind))
+
+        def rewrite(replace: Replace) -> None:
+            for name, now in list(vars(kind).items()):
+                if now is not before.get(name) and (real := replace(now)) is not now:
+                    type.__setattr__(kind, name, real)
+
+        self._members(lambda: (type(kind), *kind.__bases__, *vars(kind), *vars(kind).values()))
+        self._rewriters.append(rewrite)
+
+    def instance(self, instance: Any, slots: list[types.MemberDescriptorType]) -> list[Any]:
+        """It is held weakly if it can be, so it is free to die."""
+        holder, attributes = _weakly(instance), getattr(instance, "__dict__", None)
+        self._checks.append(functools.partial(_is_still, holder, type(instance), attributes))
+        self._rewriters.append(lambda replace: replace(holder()))
+        held = self._members(lambda: [slot_value(holder(), slot) for slot in slots]) if slots else []
+        return [attributes, *held]
+
+    def _members(self, members: Callable[[], Iterable[Any]]) -> list[Any]:
+        before = list(members())
+
+        def is_unchanged() -> bool:
+            now = list(members())
+            return len(now) == len(before) and all(map(operator.is_, now, before))
+
+        self._checks.append(is_unchanged)
+        return before
+
+
+def contents_of(cell: types.CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return MISSING
+
+
+def slot_value(instance: Any, slot: types.MemberDescriptorType) -> Any:
+    try:
+        return slot.__get__(instance, type(instance))
+    except (AttributeError, TypeError):  # it is not set, or the instance has died
+        return MISSING
+
+
+def _holds(cell: types.CellType, value: Any) -> bool:
+    try:
+        return cell.cell_contents is value
+    except ValueError:
+        return value is MISSING
+
+
+def _is_still(holder: Callable[[], Any], kind: type, attributes: Any) -> bool:
+    instance = holder()
+    return type(instance) is kind and (attributes is None or instance.__dict__ is attributes)
+
+
+def _weakly(target: Any) -> Callable[[], Any]:
+    return weakref.ref(target) if type(target).__weakrefoffset__ else lambda: target
