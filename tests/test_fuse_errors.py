@@ -66,6 +66,14 @@ def partly_used(fail, x, i):
     return fail(x, i)[:1] * 2
 
 
+def stored(fail, x, i):
+    x[...] = fail(x, i)
+
+
+def partly_stored(fail, x, i):
+    x[:2] = fail(x, i)[:2]
+
+
 def unwatchable(fail, x, i, draws=np.random.default_rng(0)):  # noqa: B008
     return caught(fail, x, i)
 
@@ -97,7 +105,7 @@ def test_an_error_stops_the_function_where_it_is(function, fail, make):
 
 
 @pytest.mark.parametrize("make", [np.array, lx.asarray])
-@pytest.mark.parametrize("function", [unused, partly_used, unwatchable])
+@pytest.mark.parametrize("function", [unused, partly_used, stored, partly_stored, unwatchable])
 def test_an_error_comes_though_nothing_needs_the_value(function, make):
     fused, get = lx.fuse(function), lambda x, i: x[i]
     for indices in (BAD, GOOD, GOOD, BAD):
@@ -147,6 +155,19 @@ def test_a_check_that_the_result_repeats_costs_no_launch():
     assert fused(x, i) == 6 and lx.stats().launches == launches + 1
     i[...] = BAD
     assert fused(x, i) == 3
+
+
+def test_a_check_that_an_assignment_repeats_costs_no_launch():
+    def permute(out, x, i):
+        out[...] = x[i]
+
+    arguments, launches = [lx.zeros(3), lx.asarray([1.0, 2, 3]), lx.asarray(GOOD)], []
+    for function in (permute, lx.fuse(permute)):
+        function(*arguments)
+        before = lx.stats().launches
+        function(*arguments)
+        launches.append(lx.stats().launches - before)
+    assert launches[0] == launches[1]
 
 
 def test_an_overflow_that_the_function_catches_ties_the_trace_to_the_number():

@@ -51,6 +51,8 @@ LOOKUPS = {
     "hasattr": lambda owner: owner.scale if hasattr(owner, "scale") else 1,
     "getattr": lambda owner: getattr(owner, "scale", 1),
     "computed name": lambda owner: getattr(owner, "SCALE".lower(), 1),
+    "name in a variable": lambda owner, name="scale": len(str(getattr(owner, name, "one"))),
+    "one of two names": lambda owner: getattr(owner, "other" if owner is None else "scale", 1),
     "computed hasattr": lambda owner: 1 + hasattr(owner, "SCALE".lower()),
     "dir": lambda owner: 1 + ("scale" in dir(owner)),
     "try": by_try,
@@ -179,6 +181,7 @@ def test_a_class_with_annotations_is_replayed(options):
     class Settings:
         gain: float = 2.0
         later: "Undefined" = None  # noqa: F821
+        sizes: list = dataclasses.field(default_factory=list)
 
         def apply(self, x: np.ndarray) -> np.ndarray:
             return x * self.gain

@@ -110,7 +110,7 @@ class Arguments:
             with checks.checked_by(recorder.check):
                 returned = function(*args, **kwargs)
             nodes = [_in_memory(x)._node for x in leaves(returned) if isinstance(x, Tensor)]
-            recorder.will_return(nodes)
+            recorder.will_compute(nodes)
             evaluate(nodes)
             recorder.finish(loan.marked(returned))
             if not state.containers.isdisjoint(map(id, containers_in(returned))):

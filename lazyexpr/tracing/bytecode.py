@@ -131,23 +131,22 @@ def _span(instruction: dis.Instruction) -> tuple[_Position, _Position] | None:
 
 
 def _arguments(instructions: list[dis.Instruction], place: int) -> tuple[Argument, ...] | None:
-    """The arguments with which the value loaded at `place` is called."""
+    """The arguments with which the value loaded at `place` is called. One that branches may count twice."""
     if not (callee := _span(instructions[place])):
         return None
     found: list[tuple[_Position, Argument]] = []
     for later in range(place + 1, len(instructions)):
         instruction = instructions[later]
-        if not (span := _span(instruction)) or "JUMP" in instruction.opname:
+        if not (span := _span(instruction)):
             return None
         if span[0] < callee[1]:  # it encloses the callee
-            is_its_call = span[0] == callee[0] and (instruction.opname, instruction.arg) == (
-                "CALL",
-                len(found),
-            )
+            is_its_call = span[0] == callee[0] and instruction.opname == "CALL"
             return tuple(argument for _, argument in found) if is_its_call else None
         apart = [each for each in found if each[0] < span[0]]
         is_bare = len(apart) == len(found) and not isinstance(instruction.argval, tuple)
         is_text = instruction.opname == "LOAD_CONST" and isinstance(instruction.argval, str)
         bare = Argument(_variable(instruction), instruction.argval if is_text else None)
         found = [*apart, (span[0], bare if is_bare else Argument())]
+        if isinstance(instruction.argval, tuple):  # it may load two variables, and has only the first's place
+            found.append((span[1], Argument()))
     return None

@@ -32,6 +32,12 @@ BACK_DOORS |= {"__globals__", "__closure__", "f_globals", "f_locals", "__annotat
 _CALLED_BY_LIBRARIES = {name for name, value in vars(np).items() if isinstance(value, np.ufunc)}
 _CALLED_BY_LIBRARIES |= {name for name in dir(np.ndarray) if name[0] != "_"} | {"keys", "_missing_"}
 _ANNOTATORS = ("__annotate__", "__annotate_func__")
+_DESCRIPTORS_IN_C = (
+    types.WrapperDescriptorType,
+    types.MethodDescriptorType,
+    types.MemberDescriptorType,
+    types.GetSetDescriptorType,
+)
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
 
@@ -101,6 +107,11 @@ def shows_its_state(kind: type) -> bool:
 def slots_of(kind: type) -> list[types.MemberDescriptorType]:
     members = (member for base in kind.__mro__ if "__slots__" in vars(base) for member in vars(base).values())
     return [member for member in members if isinstance(member, types.MemberDescriptorType)]
+
+
+def is_stateless_member(member: Any) -> bool:
+    """Whether it is a method in C, or only gives access to a slot or to a named tuple's field."""
+    return isinstance(member, _DESCRIPTORS_IN_C) or type(member).__name__ == "_tuplegetter"
 
 
 def is_used_unnamed(kind: type, name: str, member: Any) -> bool:

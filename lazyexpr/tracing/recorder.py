@@ -8,6 +8,8 @@ from typing import Any
 
 from lazyexpr.api.core.trees import map_leaves
 from lazyexpr.api.tensor import Tensor
+from lazyexpr.engine import recording, writes
+from lazyexpr.engine.evaluation import Write
 from lazyexpr.engine.numbers import Formulas, TracedBytes, is_traced
 from lazyexpr.engine.overlap import overlaps
 from lazyexpr.expression.node import Node, reachable
@@ -54,6 +56,7 @@ class Recorder:
 
     def check(self, node: Node) -> None:
         """A node that can fail has been built."""
+        self._checks = [(check, step) for check, step in self._checks if check()]
         first, local_count = len(self.trace.steps), len(self.trace.locals)
         try:
             checks.check_now(node)
@@ -66,10 +69,12 @@ class Recorder:
         ):  # it stored no more
             self._checks.append((weakref.ref(node), first))
 
-    def will_return(self, results: Sequence[Node]) -> None:
-        """A replay needs no step for a check that the results repeat, if nothing is written in between."""
-        repeated = checks.computed_in_full(results) if self._checks else set()
-        self._needless_steps = {step for node, step in self._checks if node() in repeated}
+    def will_compute(self, values: Sequence[Node]) -> None:
+        """A replay needs no step for a check that these repeat, if nothing is written in between."""
+        repeated = checks.computed_in_full(values) if self._checks else set()
+        for check, step in self._checks:
+            if (node := check()) and (node in repeated or node.op is LOAD):
+                self._needless_steps.add(step)
 
     def saw_value(self, node: Node) -> None:
         if node.op is not SCALAR:
@@ -167,3 +172,11 @@ class Recorder:
             elif keeps_contents and not self.refusal:
                 local.initial = ctypes.string_at(local.constant.address, local.nbytes)
             local.constant = None
+
+
+def _before_writes(pairs: Sequence[Write]) -> None:
+    if isinstance(recorder := recording.state.recorder, Recorder):
+        recorder.will_compute([value for _, value in pairs])
+
+
+writes.write_listeners.append(_before_writes)

@@ -2,7 +2,6 @@
 
 import enum
 import functools
-import inspect
 import types
 from collections.abc import Iterable
 from typing import Any
@@ -21,9 +20,6 @@ from lazyexpr.tracing.survey import Survey
 
 _MOST_VALUES = 2000
 _LABELS = {"__name__", "__qualname__", "__module__", "__doc__"}
-_NAMED_TUPLE_FIELD = type(inspect.ArgInfo.args)  # type: ignore[misc]
-_STATELESS_MEMBERS = (types.WrapperDescriptorType, types.MethodDescriptorType, _NAMED_TUPLE_FIELD)
-_STATELESS_MEMBERS += (types.MemberDescriptorType, types.GetSetDescriptorType)
 
 
 class State:
@@ -119,7 +115,7 @@ class State:
         for name in {use.name for use in reading.globals}:
             variables[name] = self.snapshot.entry(function.__globals__, name)
             if variables[name] is MISSING:
-                variables[name] = self.snapshot.entry(function.__builtins__, name)
+                variables[name] = self.snapshot.entry(function.__builtins__, name)  # type: ignore[attr-defined]
         cells = list(map(self.snapshot.cell, function.__closure__ or ()))
         self._stack += [*self.snapshot.function(function), *cells]
         self._stack += self.survey.read(function, reading, variables, cells)
@@ -138,7 +134,7 @@ class State:
 
     def _visit_member(self, kind: type, name: str) -> None:
         is_enum_member = isinstance(kind, enum.EnumType) and name in kind.__members__
-        if not (is_enum_member or isinstance(vars(kind)[name], _STATELESS_MEMBERS)):
+        if not (is_enum_member or library.is_stateless_member(vars(kind)[name])):
             self._stack.append(vars(kind)[name])
 
     def _visit_instance(self, value: Any) -> None:
