@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lazyexpr.api.core.handle import CAST, is_within_reach, result
-from lazyexpr.api.core.kinds import Kind, kind_for
+from lazyexpr.api.core.kinds import Converter, converter_for
 from lazyexpr.api.core.operands import converted, node_of, tensor_of
 from lazyexpr.api.core.trees import is_branch, leaves, map_leaves
 from lazyexpr.api.functions.creation import constant
@@ -49,17 +49,17 @@ def vjp(function: Callable[..., Any], /, *arguments: Any) -> tuple[Any, Callable
     The second can be called any number of times, and uses the values as they were during this call.
     """
     value, pullback = _vjp(function, arguments)
-    kind = kind_for(leaves(arguments))
-    return _delivered(value, kind), lambda cotangent: _delivered(pullback(cotangent), kind)
+    convert = converter_for(leaves(arguments))
+    return _delivered(value, convert), lambda cotangent: _delivered(pullback(cotangent), convert)
 
 
-def _delivered(tree: Any, kind: Kind) -> Any:
+def _delivered(tree: Any, convert: Converter) -> Any:
     """The results as the kind of array that the arguments were, unless an outer transform needs them."""
     nodes = [tensor._node for tensor in leaves(tree)]
-    if kind is None or observers.is_inside.get() or not all(map(is_within_reach, nodes)):
+    if convert is None or observers.is_inside.get() or not all(map(is_within_reach, nodes)):
         return tree
     evaluate(nodes)  # together, so that a value and its gradient share their work
-    return map_leaves(kind, tree)
+    return map_leaves(convert, tree)
 
 
 def _vjp(function: Callable[..., Any], arguments: Sequence[Any]) -> tuple[Any, Callable[[Any], Any]]:
@@ -150,7 +150,7 @@ def _differentiated(
             found = f"shape {value.shape}" if isinstance(value, Tensor) else f"a {type(value).__name__}"
             raise TypeError(f"a gradient needs a scalar result, not {found}: sum it, or use vjp()")
         gradients = pullback(1) if isinstance(argnums, Sequence) else pullback(1)[0]
-        return _delivered((value, gradients) if gives_value else gradients, kind_for(leaves(inputs)))
+        return _delivered((value, gradients) if gives_value else gradients, converter_for(leaves(inputs)))
 
     return differentiated
 

@@ -33,7 +33,9 @@ def guard(root: Node, may_seal: bool = True) -> bool:
         return True
     with lock:
         nodes = _unguarded(root)
-        loads = dict.fromkeys(x for node in nodes for x in node.inputs if x.op is LOAD and x.is_unguarded)
+        loads = dict.fromkeys(
+            x for node in nodes for x in node.inputs if x.op is LOAD and x.storage.is_open()
+        )
         if not may_seal and any(map(_is_large, loads)):
             return False
         twins = {node: _twin(node) for node in loads}

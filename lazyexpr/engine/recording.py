@@ -20,6 +20,9 @@ class Recorder(Protocol):
         results: Sequence[Storage],
     ) -> None: ...
 
+    def will_compute(self, values: Sequence[Node]) -> None:
+        """These are about to be written."""
+
     def saw_value(self, node: Node) -> None:
         """Python has read this leaf, so what it does next may depend on the data."""
 

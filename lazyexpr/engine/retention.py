@@ -22,10 +22,27 @@ def is_repeated_work(node: Node) -> bool:
     if not node.runs or not node.inputs or isinstance(node.op, Reindex) or not node.has_handle:
         return False
     graph = reachable([node])
+    is_dear = sum(map(element_cost, graph)) >= _COSTLY or node.runs >= _RUNS_BEFORE_STORING_CHEAP_WORK
+    return is_dear and _is_affordable(node, graph)
+
+
+def held_and_costly(root: Node) -> list[Node]:
+    """The named results on the way to `root` that would be costly to compute a second time."""
+    kept: list[Node] = []
+    unstored: dict[Node, set[Node]] = {}  # the work that each node would take, once those are stored
+    for node in Capture([root]).positions:
+        work = unstored[node] = {node}.union(*(unstored.get(operand, ()) for operand in node.inputs))
+        is_named = node.inputs and node.has_handle and node is not root and not isinstance(node.op, Reindex)
+        if is_named and sum(map(element_cost, work)) >= _COSTLY and _is_affordable(node, reachable([node])):
+            kept.append(node)
+            work.clear()
+    return kept
+
+
+def _is_affordable(node: Node, graph: Collection[Node]) -> bool:
+    """A far larger result comes of broadcasting or counting, and was perhaps never meant to fit in memory."""
     inputs = [each.layout.high - each.layout.low for each in graph if each.op is LOAD]
-    if node.layout.nbytes > max(2 * sum(inputs), _ALWAYS_AFFORDABLE_BYTES):
-        return False  # it comes of broadcasting or counting, and was perhaps never meant to fit in memory
-    return sum(map(element_cost, graph)) >= _COSTLY or node.runs >= _RUNS_BEFORE_STORING_CHEAP_WORK
+    return node.layout.nbytes <= max(2 * sum(inputs), _ALWAYS_AFFORDABLE_BYTES)
 
 
 def element_cost(node: Node) -> int:

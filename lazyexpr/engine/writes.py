@@ -25,8 +25,8 @@ def write(writes: Sequence[Write], spent: Collection[Node] = ()) -> None:
     The values in `spent` may go on as readers of their destinations, instead of being protected.
     """
     with lock:
-        for observer in observers.active:
-            observer.will_write(writes)
+        if observers.active or recording.state.recorder:
+            announce(writes)
         if len(writes) > 1:
             spent = () if any_overlap(destination for destination, _ in writes) else set(spent)
         for destination, _ in writes:
@@ -36,11 +36,17 @@ def write(writes: Sequence[Write], spent: Collection[Node] = ()) -> None:
         _perform(writes, spent, [], ())
 
 
+def announce(writes: Sequence[Write]) -> None:
+    for observer in observers.active:
+        observer.will_write(writes)
+    if recorder := recording.state.recorder:
+        recorder.will_compute([value for _, value in writes])
+
+
 def protect(destination: Node) -> None:
     """Make pending expressions independent of this memory, which something else is about to write."""
     with lock:
-        for observer in observers.active:
-            observer.will_write([(destination, destination)])
+        announce([(destination, destination)])
         evaluate(secure([(destination, destination)], ())[0])
 
 

@@ -147,10 +147,10 @@ def lend(
 ) -> NDArray[Any]:
     """For the outside world. If it is writable, the storage is open until it and all its views have died.
 
-    `recall` asks the borrower to let go of it.
+    `recall` asks the borrower to let go of it. With one, even a read-only array counts.
     """
     window = _Window(layout, storage, address, writable)
-    if writable:
+    if writable or recall:
         window.recall = recall
         storage.doors.add(weakref.ref(window, storage.doors.discard))
     return window.array(layout)
@@ -158,9 +158,13 @@ def lend(
 
 def base_of(array: object) -> Any:
     """The object at the end of a chain of views: an ndarray that owns its memory, a buffer, or the like."""
-    while isinstance(array, np.ndarray) and array.base is not None:
-        array = array.base
-    return array.obj if isinstance(array, memoryview) else array
+    while True:
+        if isinstance(array, np.ndarray) and array.base is not None:
+            array = array.base
+        elif isinstance(array, memoryview):
+            array = array.obj
+        else:
+            return array
 
 
 def lender_of(array: NDArray[Any]) -> Storage | None:

@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 
 CAST = OPERATORS["cast"]
 
-# True while a caller builds tensors that it will itself guard, or compute, before the user has a say.
-is_guarded_later = ContextVar("is_guarded_later", default=False)
+# True while `lazyexpr.numpy` builds a result. It guards that itself, and wants an error in the data at once.
+is_for_numpy = ContextVar("is_for_numpy", default=False)
 
 _LEAVES_THE_GRADIENT = (
     "a tensor that is being differentiated cannot be turned into plain numbers or given to another library, "
@@ -54,7 +54,11 @@ class Handle:
     _access: Access
     _tensor_class: ClassVar[type[Tensor]]
     # For a subclass that stands for an ndarray: what it makes of a result, in place of that result's tensor.
-    _presenter: ClassVar[Callable[[Tensor], Any] | None] = None
+    _converter: ClassVar[Callable[[Tensor], Any] | None] = None
+
+    def _as_tensor(self) -> Tensor:
+        """Such a subclass gives the plain tensor behind it."""
+        return self  # type: ignore[return-value]
 
 
 _new = object.__new__
@@ -69,7 +73,7 @@ def wrap(node: Node, access: Access = WRITABLE) -> Tensor:
     node.handle = ref(tensor)
     if node.op is not LOAD and node.op is not SCALAR:
         growth.admit(node)
-        if node.is_unguarded and not is_guarded_later.get():
+        if node.is_unguarded and not is_for_numpy.get():
             guards.guard(node)
     return tensor
 

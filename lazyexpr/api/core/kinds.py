@@ -12,19 +12,19 @@ from lazyexpr.api.core.handle import VALUE, Handle, export
 if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor
 
-Kind = Callable[["Tensor"], Any] | None  # what is made of each result, if it does not stay a tensor
+Converter = Callable[["Tensor"], Any] | None  # what is made of each result, if it does not stay a tensor
 
 
-def kind_for(arguments: Iterable[Any]) -> Kind:
+def converter_for(arguments: Iterable[Any]) -> Converter:
     """A tensor among the arguments outranks an array of `lazyexpr.numpy`, and that an ndarray."""
-    kind: Kind = None
+    convert: Converter = None
     for x in arguments:
         if isinstance(x, Handle):
-            if (kind := type(x)._presenter) is None:
+            if (convert := type(x)._converter) is None:
                 return None
-        elif kind is None and isinstance(x, np.ndarray | np.generic):
-            kind = as_numpys
-    return kind
+        elif convert is None and isinstance(x, np.ndarray | np.generic):
+            convert = as_numpys
+    return convert
 
 
 def as_numpys(tensor: Tensor) -> Any:

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lazyexpr.api.core.handle import CAST, Handle, is_within_reach, peek, wrap
+from lazyexpr.api.core.handle import CAST, Handle, is_for_numpy, is_within_reach, peek, wrap
 from lazyexpr.api.core.operands import converted, node_of, number_node, scalar_layout
 from lazyexpr.callers import users_line
 from lazyexpr.dtypes import F32, F64, DType, native, supported
 from lazyexpr.engine import eager, failures
+from lazyexpr.engine.evaluation import evaluate
 from lazyexpr.engine.numbers import WEAK
 from lazyexpr.expression.layout import Layout, elementwise_result
 from lazyexpr.expression.node import Node
@@ -132,6 +133,8 @@ def checked(
     )
     for listener in check_listeners:
         listener(node)
+    if is_for_numpy.get():
+        evaluate([node])
     return node
 
 

@@ -155,7 +155,7 @@ def node_of(x: Any) -> Node:
 def tensor_of(x: Any) -> Tensor:
     """A function's argument as a tensor. Unlike `asarray`, this does not share an ndarray's memory."""
     if isinstance(x, Handle):
-        return x  # type: ignore[return-value]
+        return x._as_tensor()
     return result(node_of(x))
 
 
