@@ -7,7 +7,7 @@ from lazyexpr.expression.operations import LOAD, Reindex, regroups
 from lazyexpr.expression.program import Capture
 from lazyexpr.operators import Operator
 
-_COSTLY = 16  # in the units of Operator.cost
+COSTLY = 16  # in the units of Operator.cost
 _RUNS_BEFORE_STORING_CHEAP_WORK = 3
 _ALWAYS_AFFORDABLE_BYTES = 1 << 24
 
@@ -22,7 +22,7 @@ def is_repeated_work(node: Node) -> bool:
     if not node.runs or not node.inputs or isinstance(node.op, Reindex) or not node.has_handle:
         return False
     graph = reachable([node])
-    is_dear = sum(map(element_cost, graph)) >= _COSTLY or node.runs >= _RUNS_BEFORE_STORING_CHEAP_WORK
+    is_dear = sum(map(element_cost, graph)) >= COSTLY or node.runs >= _RUNS_BEFORE_STORING_CHEAP_WORK
     return is_dear and _is_affordable(node, graph)
 
 
@@ -33,7 +33,7 @@ def held_and_costly(root: Node) -> list[Node]:
     for node in Capture([root]).positions:
         work = unstored[node] = {node}.union(*(unstored.get(operand, ()) for operand in node.inputs))
         is_named = node.inputs and node.has_handle and node is not root and not isinstance(node.op, Reindex)
-        if is_named and sum(map(element_cost, work)) >= _COSTLY and _is_affordable(node, reachable([node])):
+        if is_named and sum(map(element_cost, work)) >= COSTLY and _is_affordable(node, reachable([node])):
             kept.append(node)
             work.clear()
     return kept

@@ -1,13 +1,23 @@
-"""NumPy's whole namespace, with tensors for arrays: `import lazyexpr.numpy as np`.
+"""NumPy's whole namespace, lazy where that can pay: `import lazyexpr.numpy as np`.
 
-Nothing is listed here. Each name is looked up in NumPy when it is first used, and adapted.
+Where it cannot, the user holds NumPy's own arrays and scalars.
+
+_sizes       which arrays are worth being lazy
+_array       the class of those, and what becomes of a result
+_calls       whether the engine or NumPy does a piece of work
+_subscripts  `x[key]`
+_methods     the operators, methods and protocols of that class
+_tensors     the manner inside `fuse` and `grad`, where everything is a tensor
+_adapters    NumPy's functions and a few of its classes, wrapped
+_mirror      looks each name up in NumPy when it is first used
 """
 
 import typing as _typing
 
-from lazyexpr.numpy import _mirror
+from lazyexpr.numpy import _methods, _mirror
 
 if _typing.TYPE_CHECKING:  # a program that was written for NumPy goes on being checked as one
     from numpy import *  # noqa: F403
 
+_methods.install()
 _mirror.fill(globals(), "numpy")

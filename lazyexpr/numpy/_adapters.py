@@ -1,42 +1,73 @@
-"""NumPy's functions, ufuncs and a few of its classes, made to give tensors whatever they are given."""
+"""NumPy's functions, ufuncs and a few of its classes, wrapped so that their large results become lazy.
+
+Most calls are on small arrays and scalars, and there the wrapper's own time is all that we cost.
+"""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from lazyexpr.api.core.handle import VALUE, Handle
-from lazyexpr.api.core.numpy_calls import Function, in_numpy
-from lazyexpr.api.core.operands import announce_fallback, tensors_in
-from lazyexpr.api.functions.creation import asarray
+from lazyexpr.api.core.numpy_calls import Function
+from lazyexpr.api.protocols.numpy_ufuncs import OPERATOR_OF
 from lazyexpr.api.tensor import Tensor
-from lazyexpr.counters import count_fallback
-from lazyexpr.dtypes import is_supported
+from lazyexpr.dtypes import F64
+from lazyexpr.engine.recording import state
+from lazyexpr.engine.retention import COSTLY
+from lazyexpr.expression.observers import active
+from lazyexpr.numpy import _sizes, _tensors
+from lazyexpr.numpy._array import Array, adopted
+from lazyexpr.numpy._calls import Call, Work, is_transformed
 
-_PLAIN_NUMBERS = (int, float, complex, np.generic)
+_ndarray = np.ndarray
+_CONVERSIONS = {"numpy.asarray", "numpy.asanyarray", "numpy.ascontiguousarray"}
+_CROSSINGS = {"outer", "meshgrid"}  # their results have an element for each combination of their operands'
 
 
 def function(name: str, original: Function) -> Function:
-    """Given a tensor, NumPy's own dispatch finds us. Otherwise only the result needs adapting."""
-    dispatches = hasattr(original, "_implementation")
+    """NumPy's own dispatch finds an `Array` among the arguments, for the functions that have any."""
+    looks_for_arrays, crosses = not _tensors.dispatches(original), name.rpartition(".")[2] in _CROSSINGS
 
     def call(*arguments: Any, **options: Any) -> Any:
-        if dispatches and next(tensors_in(arguments), None) is not None:
-            return _adopted(name, original(*arguments, **options), arguments)
-        return in_numpy(name, original, arguments, options)
+        if (active or state.recorder) and is_transformed():
+            return _tensors.call(name, original, arguments, options)
+        if looks_for_arrays:
+            for x in (*arguments, *options.values()) if options else arguments:
+                if isinstance(x, Handle):
+                    return _given_arrays(name, original, arguments, options)
+        elif crosses and _is_large_crossing(arguments):
+            return Call(arguments, options).run(name, original, original, Work.ANYTHING)
+        result = original(*arguments, **options)
+        if result.size < _sizes.SMALLEST_LAZY if type(result) is _ndarray else not isinstance(result, tuple):
+            return result
+        return adopted(result, (*arguments, *options.values()))
 
     return call
 
 
-def _adopted(name: str, result: Any, arguments: tuple[Any, ...]) -> Any:
-    """Dispatch does not look at every argument, so NumPy may have answered by itself."""
-    if isinstance(result, np.ndarray | np.generic) and result.dtype.kind in "fc":
-        announce_fallback(name, arguments)
-        count_fallback(name)
-    if type(result) is np.ndarray and is_supported(result.dtype):
-        return asarray(result)
-    return result
+def _given_arrays(name: str, original: Function, arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
+    call = Call(arguments, options)
+    if call.has_tensors:
+        return _tensors.call(name, original, arguments, options)
+    if name in _CONVERSIONS and arguments and _serves_as_it_is(name, *arguments, **options):
+        return arguments[0]
+    return call.in_numpy(name, original)
+
+
+def _serves_as_it_is(name: str, x: Any, dtype: Any = None, *more: Any, **options: Any) -> bool:
+    if type(x) is not Array or more or options or (dtype is not None and np.dtype(dtype) != x.dtype):
+        return False
+    return name != "numpy.ascontiguousarray" or x.is_contiguous
+
+
+def _is_large_crossing(operands: Sequence[Any]) -> bool:
+    """Whether the operands are all ndarrays, and small, and their combinations many."""
+    sizes = [x.size if type(x) is _ndarray else 0 for x in operands]
+    return math.prod(sizes) >= _sizes.SMALLEST_LAZY > max(sizes)
 
 
 class Ufunc:
@@ -44,19 +75,38 @@ class Ufunc:
 
     def __init__(self, name: str, ufunc: np.ufunc) -> None:
         self._ufunc = ufunc
+        self._label = f"numpy.{ufunc.__name__}"
+        self._is_costly = ufunc in OPERATOR_OF and OPERATOR_OF[ufunc].cost(F64) >= COSTLY
         self.__module__, _, self._name = f"lazyexpr.{name}".rpartition(".")  # where pickle finds it
         self.__doc__ = ufunc.__doc__
         for method in ("reduce", "accumulate", "reduceat", "outer", "at"):
-            setattr(self, method, _ufunc_method(f"numpy.{ufunc.__name__}.{method}", getattr(ufunc, method)))
+            setattr(self, method, function(f"{self._label}.{method}", getattr(ufunc, method)))
 
-    def __call__(self, *operands: Any, **options: Any) -> Any:
-        ufunc = self._ufunc
-        for operand in operands:
-            if isinstance(operand, Handle):
-                return ufunc(*operands, **options)
-        if not options and all(isinstance(operand, _PLAIN_NUMBERS) for operand in operands):
-            return ufunc(*operands)
-        return in_numpy(f"numpy.{ufunc.__name__}", ufunc, operands, options)
+    def __call__(self, /, *operands: Any, **options: Any) -> Any:
+        if (active or state.recorder) and is_transformed():
+            return _tensors.call(self._label, self._ufunc, operands, options)
+        for x in operands:
+            if type(x) is _ndarray and (x.ndim > 1 or x.size >= _sizes.SMALLEST_ALONE):
+                if self._can_gain(operands):
+                    return Call(operands, options).run(self._label, self._ufunc, self._ufunc, Work.ANYTHING)
+                break
+        result = self._ufunc(*operands, **options)
+        if type(result) is not _ndarray or result.size < _sizes.SMALLEST_LAZY:
+            return result
+        return adopted(result, (*operands, *options.values()))
+
+    def _can_gain(self, operands: Sequence[Any]) -> bool:
+        """On NumPy's own arrays: by a quicker function, or by not storing what small operands spread to."""
+        first = operands[0]
+        if self._is_costly and type(first) is _ndarray and first.size >= _sizes.SMALLEST_ALONE:
+            return len(operands) == self._ufunc.nin
+        if len(operands) != 2 or not _is_large_crossing(operands) or first.shape == operands[1].shape:
+            return False
+        return (
+            self._ufunc in OPERATOR_OF
+            and self._ufunc.nin == 2
+            and np.broadcast(*operands).size >= _sizes.SMALLEST_LAZY
+        )
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -72,15 +122,6 @@ class Ufunc:
         return repr(self._ufunc)
 
 
-def _ufunc_method(name: str, method: Function) -> Function:
-    def call(*operands: Any, **options: Any) -> Any:
-        if any(isinstance(operand, Handle) for operand in operands):
-            return method(*operands, **options)
-        return in_numpy(name, method, operands, options)
-
-    return call
-
-
 class _StandIn(type):
     """The class of a class that has the instances of its bases, and perhaps more."""
 
@@ -88,31 +129,38 @@ class _StandIn(type):
         covers = vars(cls).get("_covers")  # a user's subclass has only its own instances
         return covers(instance) if covers else super().__instancecheck__(instance)
 
+    def __eq__(cls, other: object) -> bool:
+        """So that `type(x) == np.ndarray` holds."""
+        return cls is other or other in vars(cls).get("_equals", ())
+
+    __hash__ = type.__hash__
+
 
 class ndarray(np.ndarray[Any, Any], metaclass=_StandIn):
-    """For `isinstance`, annotations and subclassing. Tensors count as its instances."""
+    """For `isinstance`, annotations and subclassing. Ours count as its instances."""
 
     _covers = staticmethod(lambda x: isinstance(x, np.ndarray) or (isinstance(x, Handle) and not is_value(x)))
+    _equals = (np.ndarray, Array)
 
     def __new__(cls, *arguments: Any, **options: Any) -> Any:
         if cls is ndarray:
-            return in_numpy("numpy.ndarray", np.ndarray, arguments, options)
+            return _new_ndarray(*arguments, **options)
         return super().__new__(cls, *arguments, **options)
+
+
+_new_ndarray = function("numpy.ndarray", np.ndarray)
 
 
 def is_value(x: Any) -> bool:
     return isinstance(x, Handle) and x._access is VALUE
 
 
-def _giving_tensors(original: type, module: str, *also: str) -> Any:
-    """A subclass whose public methods, and those named, go through the fallback."""
+def _adapted_class(original: type, module: str, *also: str) -> Any:
+    """A subclass whose public methods, and those named, are adapted."""
 
     def adapted(name: str) -> Function:
-        label, method = f"{original.__name__}.{name}", getattr(original, name)
-
-        def call(self: Any, *arguments: Any, **options: Any) -> Any:
-            return in_numpy(label, method.__get__(self), arguments, options)
-
+        method = getattr(original, name)
+        call = function(f"{original.__name__}.{name}", method)
         call.__name__, call.__doc__ = name, method.__doc__
         return call
 
@@ -122,13 +170,13 @@ def _giving_tensors(original: type, module: str, *also: str) -> Any:
     return _StandIn(original.__name__, (original,), {**members, "__module__": module})
 
 
-Generator = _giving_tensors(np.random.Generator, "lazyexpr.numpy.random")
-RandomState = _giving_tensors(np.random.RandomState, "lazyexpr.numpy.random")
-vectorize = _giving_tensors(np.vectorize, "lazyexpr.numpy", "__call__")
+Generator = _adapted_class(np.random.Generator, "lazyexpr.numpy.random")
+RandomState = _adapted_class(np.random.RandomState, "lazyexpr.numpy.random")
+vectorize = _adapted_class(np.vectorize, "lazyexpr.numpy", "__call__")
 
 
 def default_rng(seed: Any = None) -> Any:
-    """As NumPy's, and with the same numbers, which come as tensors."""
+    """As NumPy's, and with the same numbers."""
     if isinstance(seed, Tensor):
         seed = seed.tolist()
     return seed if type(seed) is Generator else Generator(np.random.default_rng(seed).bit_generator)
@@ -138,10 +186,10 @@ class _Indexed:
     """One of the objects that make arrays when they are indexed, such as `mgrid`."""
 
     def __init__(self, name: str) -> None:
-        self._name = name
+        self._get = function(f"numpy.{name}", getattr(np, name).__getitem__)
 
     def __getitem__(self, key: Any) -> Any:
-        return in_numpy(f"numpy.{self._name}", getattr(np, self._name).__getitem__, (key,), {})
+        return self._get(key)
 
 
 STAND_INS: dict[str, Any] = {

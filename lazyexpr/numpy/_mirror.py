@@ -1,4 +1,4 @@
-"""Modules that mirror NumPy's, adapting each function to take and give tensors."""
+"""Modules that mirror NumPy's, with each function adapted."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyexpr.numpy import _adapters, _creation
+from lazyexpr.numpy import _adapters
 
 _OURS = "lazyexpr."
 # The other submodules, such as ma and polynomial, work on ndarrays and are NumPy's very own.
@@ -51,8 +51,7 @@ def _adapted(name: str, original: Any) -> Any:
         return _adapters.STAND_INS[name]
     if isinstance(original, type) or not callable(original):
         return original
-    adapt = _creation.maker if name in _creation.MAKERS else _adapters.function
-    adapted = functools.wraps(original)(adapt(name, original))
+    adapted = functools.wraps(original)(_adapters.function(name, original))
     adapted.__module__, _, adapted.__qualname__ = (_OURS + name).rpartition(".")  # where pickle finds it
     return adapted
 

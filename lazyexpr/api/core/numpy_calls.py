@@ -39,7 +39,7 @@ _OUR_NAMES = {"a_min": "min", "a_max": "max"}
 
 def in_numpy(name: str, function: Function, arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
     """Fall back to one of NumPy's functions or methods, knowing which of them write to what."""
-    given = dict(zip(_parameters(function), arguments, strict=False)) | dict(options)
+    given = dict(zip(parameters_of(function), arguments, strict=False)) | dict(options)
     short = name.rpartition(".")[2]
     written = [given.get("out")]
     if (
@@ -56,7 +56,7 @@ def in_numpy(name: str, function: Function, arguments: Sequence[Any], options: M
 
 
 @functools.lru_cache(maxsize=1024)
-def _parameters(function: Function) -> list[str]:
+def parameters_of(function: Function) -> list[str]:
     """The names of the parameters that can be given by position."""
     if isinstance(function, np.ufunc):
         return []  # NumPy hands their outputs on by name

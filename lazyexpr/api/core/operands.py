@@ -29,6 +29,7 @@ OPERANDS = (Handle, *WEAK, np.generic, np.ndarray, list, tuple, range)
 
 # What holds no ndarray that NumPy could hand back. A tensor's exports have a base of their own.
 _PLAIN_DATA = (Handle, *WEAK, np.generic, str, bytes, range, slice, type, np.dtype, os.PathLike, type(None))
+_GENERATORS = ("Generator", "RandomState")  # by name, as NumPy imports its `random` only when asked
 _MOST_SEPARATE_ITEMS = 64
 
 _PACKERS = {F32: struct.Struct("f").pack, F64: struct.Struct("d").pack}
@@ -127,7 +128,7 @@ def _cannot_reach(base: NDArray[Any], value: Any) -> bool:
         return not value.dtype.hasobject and memory.base_of(value) is not base
     if isinstance(value, list | tuple):  # NumPy makes one new array of a long one
         return len(value) > _MOST_SEPARATE_ITEMS or all(_cannot_reach(base, x) for x in value)
-    return isinstance(value, _PLAIN_DATA)
+    return isinstance(value, _PLAIN_DATA) or type(value).__name__ in _GENERATORS
 
 
 def node_of(x: Any) -> Node:

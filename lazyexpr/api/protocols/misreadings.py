@@ -40,7 +40,11 @@ def refuse_bytearray(x: Handle, caller: FrameType | None) -> None:
         raise TypeError("a tensor is neither a number nor a buffer: give x.data for its bytes, or x.tolist()")
 
 
+def is_pandas(caller: FrameType | None) -> bool:
+    return caller is not None and caller.f_globals.get("__name__", "").startswith("pandas.")
+
+
 def refuse_positions(caller: FrameType | None) -> None:
     """pandas knows a mask by its class. Any other key it converts to positions, which would be 0 and 1."""
-    if caller and caller.f_globals.get("__name__", "").startswith("pandas."):
+    if is_pandas(caller):
         raise TypeError("pandas would take this mask for positions: give it numpy.asarray(mask)")

@@ -1,15 +1,18 @@
-"""The functions that make arrays out of nothing, or out of other arrays, without a fallback."""
+"""NumPy's functions inside `fuse` and `grad`, or on a tensor of the user's: every array is a tensor."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from lazyexpr.api.core.handle import Handle
-from lazyexpr.api.core.numpy_calls import Function, ours_or_numpy
+from lazyexpr.api.core.numpy_calls import Function, in_numpy, ours_or_numpy
 from lazyexpr.api.core.operands import tensors_in
 from lazyexpr.api.functions import creation, joining
+from lazyexpr.dtypes import is_supported
+from lazyexpr.numpy._calls import Call
 
 
 def _array(x: Any, dtype: Any = None, *, copy: bool | None = True, order: Any = "K", **options: Any) -> Any:
@@ -45,7 +48,7 @@ def _linspace(*arguments: Any, **options: Any) -> Any:
     return NotImplemented if has_tensors else creation.linspace(*arguments, **options)
 
 
-MAKERS: dict[str, Function] = {
+_MAKERS: dict[str, Function] = {
     **{
         f"numpy.{name}": getattr(creation, name)
         for name in ("arange", "empty", "eye", "full", "ones", "zeros")
@@ -58,5 +61,26 @@ MAKERS: dict[str, Function] = {
 }
 
 
-def maker(name: str, original: Function) -> Function:
-    return lambda *arguments, **options: ours_or_numpy(name, MAKERS[name], original, arguments, options)
+def call(name: str, original: Function, arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
+    if not name.startswith("numpy."):  # a method, whose object is not among the arguments that it may write
+        original, arguments = original.__get__(arguments[0]), arguments[1:]
+
+    def on_tensors(*arguments: Any, **options: Any) -> Any:
+        if name in _MAKERS:
+            return ours_or_numpy(name, _MAKERS[name], original, arguments, options)
+        if not (dispatches(original) and next(tensors_in(arguments), None) is not None):
+            return in_numpy(name, original, arguments, options)
+        result = original(*arguments, **options)
+        # Dispatch does not look at every argument, so NumPy may have answered by itself.
+        return (
+            creation.asarray(result) if type(result) is np.ndarray and is_supported(result.dtype) else result
+        )
+
+    return Call(arguments, options).on_tensors(on_tensors)
+
+
+def dispatches(function: Function) -> bool:
+    """Whether NumPy hands a call to an argument that is not its own."""
+    return hasattr(function, "_implementation") or isinstance(
+        getattr(function, "__self__", function), np.ufunc
+    )

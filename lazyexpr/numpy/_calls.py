@@ -1,0 +1,176 @@
+"""Who does a piece of work that involves an `Array`: the engine if it can gain, and otherwise NumPy."""
+
+from __future__ import annotations
+
+import enum
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from lazyexpr.api.core.handle import Handle, is_for_numpy
+from lazyexpr.api.core.numpy_calls import Function
+from lazyexpr.api.core.operands import shared_tensor
+from lazyexpr.api.tensor import Tensor
+from lazyexpr.counters import count_fallback
+from lazyexpr.dtypes import is_supported
+from lazyexpr.engine import recording
+from lazyexpr.engine.evaluation import evaluate
+from lazyexpr.engine.numbers import WEAK
+from lazyexpr.expression import observers
+from lazyexpr.expression.operations import LOAD
+from lazyexpr.numpy import _sizes
+from lazyexpr.numpy._array import Array, adopted, may_wait, present, stays_lazy
+
+_SETTINGS = (*WEAK, bool, np.number, np.bool_, str, slice, range, type, np.dtype, type(None), type(...))
+_UNSET: Any = np._NoValue
+_SILENT_MODES = frozenset({"ignore", "warn"})
+_MOST_FUSED_OPERANDS = 32
+_NO_OPTIONS: Mapping[str, Any] = {}
+
+
+class Work(enum.Enum):
+    ELEMENTWISE = enum.auto()  # makes a new array; a selection under a mask may stay one
+    COMPUTES = enum.auto()  # makes a new array, and only reads its arguments
+    REDUCES = enum.auto()  # the same, and leaves nothing that could be fused into later work
+    SWEEPS = enum.auto()  # the same, and NumPy is as quick at any size, unless there is pending work to fuse
+    UPDATES = enum.auto()  # writes to its first argument, element by element
+    WRITES = enum.auto()  # to one of its arguments
+    ANYTHING = enum.auto()  # such as returning a view
+
+
+_ONLY_READING = (Work.ELEMENTWISE, Work.COMPUTES, Work.REDUCES, Work.SWEEPS)
+_KEEPING_SELECTIONS = (Work.ELEMENTWISE, Work.UPDATES)
+
+
+def is_transformed() -> bool:
+    """Whether this thread is inside `fuse` or `grad`."""
+    return recording.state.recorder is not None or observers.is_inside.get()
+
+
+class Call:
+    """The arguments of one call, and what they hold."""
+
+    __slots__ = ("arguments", "arrays", "has_tensors", "is_plain", "ndarrays", "options")
+
+    def __init__(self, arguments: Sequence[Any], options: Mapping[str, Any] = _NO_OPTIONS) -> None:
+        self.arguments, self.options = arguments, options
+        self.arrays: list[Array] = []
+        self.ndarrays: list[Any] = []
+        self.has_tensors = False  # whether the user asked for the manner of `lazyexpr` itself
+        self.is_plain = True  # whether there is nothing but arrays of numbers, and settings
+        self._survey(arguments)
+        if options:
+            self._survey(options.values())
+
+    def _survey(self, values: Any) -> None:
+        for x in values:
+            kind = type(x)
+            if kind is Array:
+                self.arrays.append(x)
+            elif kind is np.ndarray and is_supported(x.dtype):
+                self.ndarrays.append(x)
+            elif kind is tuple or kind is list:
+                self._survey(x)
+            elif not isinstance(x, _SETTINGS) and x is not _UNSET:
+                self.has_tensors |= isinstance(x, Handle)
+                self.is_plain = False
+
+    def run(self, name: str, ours: Function | None, theirs: Function, work: Work) -> Any:
+        """`ours` takes tensors, and `theirs` ndarrays. Without `ours`, tensors go to `theirs` as well."""
+        if self.has_tensors or is_transformed():
+            return self.on_tensors(ours or theirs)
+        if self.options.get("out") is not None:
+            work = Work.WRITES
+        if ours is None or not self.is_plain or not _SILENT_MODES.issuperset(np.geterr().values()):
+            return self.in_numpy(name, theirs, work)
+        if len(self.arrays) + len(self.ndarrays) > _MOST_FUSED_OPERANDS:
+            return self.in_numpy(name, theirs, work)
+        for array in self.arrays:
+            if array._is_pending():
+                return self._presented(self._in_engine(ours, work))
+        if self._is_for_numpy_alone(work):
+            return self.in_numpy(name, theirs, work)
+        result = self._in_engine(ours, work)
+        if _is_new(result) and not (self._is_huge(result) or (stays_lazy(result) and may_wait(result))):
+            return self.in_numpy(
+                name, theirs, work
+            )  # one operation that must run now: there is nothing to fuse
+        return self._presented(result)
+
+    def _is_for_numpy_alone(self, work: Work) -> bool:
+        """The plain cases of work on arrays in memory, which are not worth building an expression for."""
+        if work is Work.SWEEPS:
+            return True
+        if work is Work.ANYTHING or self._is_huge():
+            return False
+        if work in (Work.REDUCES, Work.UPDATES, Work.WRITES):
+            return True
+        return any(x.size >= _sizes.SMALLEST_LAZY for x in self.ndarrays)
+
+    def _is_huge(self, *results: Tensor) -> bool:
+        return any(x.size >= _sizes.SMALLEST_ALONE for x in (*self.arrays, *self.ndarrays, *results))
+
+    def on_tensors(self, function: Function) -> Any:
+        tensors = {id(array): array._as_tensor() for array in self.arrays}
+        return self._restored(self._applied(function, tensors), tensors)
+
+    def _in_engine(self, ours: Function, work: Work) -> Any:
+        tensors: dict[int, Any] = {id(x): shared_tensor(x) for x in self.ndarrays}
+        for array in self.arrays:
+            array._lent = array._readable = None
+            tensors[id(array)] = array._inner if work in _KEEPING_SELECTIONS else array._as_tensor()
+        token = is_for_numpy.set(True)
+        try:
+            return self._restored(self._applied(ours, tensors), tensors)
+        finally:
+            is_for_numpy.reset(token)
+
+    def in_numpy(self, name: str, theirs: Function, work: Work = Work.ANYTHING) -> Any:
+        if self.arrays:
+            count_fallback(name)
+        if pending := [array._picked_out()._node for array in self.arrays if array._is_pending()]:
+            evaluate(pending)
+        lend = Array._for_reading if self.is_plain and work in _ONLY_READING else Array._ndarray
+        ndarrays = {id(array): lend(array) for array in self.arrays}
+        result = self._restored(self._applied(theirs, ndarrays), ndarrays)
+        return adopted(result, [*self.arguments, *self.options.values()])
+
+    def _applied(self, function: Function, stand_ins: dict[int, Any]) -> Any:
+        options = (
+            {key: _replaced(x, stand_ins) for key, x in self.options.items()} if self.options else _NO_OPTIONS
+        )
+        return function(*[_replaced(x, stand_ins) for x in self.arguments], **options)
+
+    def _restored(self, result: Any, stand_ins: dict[int, Any]) -> Any:
+        """An argument that comes back, as `out` does, is the user's own object."""
+        if type(result) is tuple:
+            return tuple([self._restored(x, stand_ins) for x in result])
+        for x in (*self.arrays, *self.ndarrays):
+            if stand_ins.get(id(x), _UNSET) is result:
+                return x
+        return result
+
+    def _presented(self, result: Any) -> Any:
+        if isinstance(result, list | tuple):
+            items = list(map(self._presented, result))
+            return getattr(result, "_make", type(result))(items)
+        if not isinstance(result, Tensor) or type(result) is Array:
+            return result
+        base = result._base
+        parents = (x for x in self.arrays if base is x._inner or base is x._inner._base)
+        return present(result, None if base is None else next(parents, None))
+
+
+def _replaced(x: Any, stand_ins: dict[int, Any]) -> Any:
+    """A list that holds no array stays the same list, as it may be about to be shuffled."""
+    if type(x) is not list and type(x) is not tuple:
+        return stand_ins.get(id(x), x)
+    items = [_replaced(item, stand_ins) for item in x]
+    return x if all(map(operator.is_, items, x)) else type(x)(items)
+
+
+def _is_new(result: Any) -> bool:
+    """Whether it is an expression that is yet to be computed, so that building it has changed nothing."""
+    return type(result) is Tensor and result._node.op is not LOAD

@@ -1,0 +1,230 @@
+"""The operators, methods and protocols of `Array`. Each does what an ndarray's does."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import sys
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from types import FrameType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lazyexpr.api.core.handle import export, export_pointer
+from lazyexpr.api.core.numpy_calls import Function, parameters_of
+from lazyexpr.api.protocols import misreadings, numpy_functions, numpy_ufuncs
+from lazyexpr.api.tensor import Tensor
+from lazyexpr.numpy import _subscripts
+from lazyexpr.numpy._array import Array, present
+from lazyexpr.numpy._calls import Call, Work, is_transformed
+
+_BINARY = "add sub mul truediv floordiv mod pow and or xor lshift rshift".split()  # noqa: SIM905
+_COMPARISONS = "lt le gt ge eq ne".split()  # noqa: SIM905
+_UNARY = "neg pos abs invert".split()  # noqa: SIM905
+
+# What the functions and methods that the engine has do, by name. The others may do anything.
+_WORK = {
+    name: work
+    for work, names in {
+        Work.COMPUTES: "clip round around where isclose cumsum cumprod diff roll pad tile repeat concatenate",
+        Work.REDUCES: "sum prod mean var std max min amax amin ptp norm allclose count_nonzero reduce "
+        "nansum nanprod nanmean nanvar nanstd nanmax nanmin",
+        Work.SWEEPS: "any all argmax argmin copy flatten",
+        Work.WRITES: "copyto fill",
+    }.items()
+    for name in names.split()
+}
+# These gain nothing from waiting. An index must be checked at once, and a product needs its operands whole.
+_LEFT_TO_NUMPY = {"dot", "matmul", "take", "take_along_axis"}
+_FUSED_METHODS = {
+    *(
+        "all",
+        "any",
+        "argmax",
+        "argmin",
+        "max",
+        "mean",
+        "min",
+        "prod",
+        "std",
+        "sum",
+        "var",
+        "cumprod",
+        "cumsum",
+    ),
+    *("astype", "clip", "conj", "conjugate", "copy", "fill", "flatten", "repeat", "round"),
+    *("ravel", "reshape", "squeeze", "swapaxes", "transpose"),
+}
+_OF_THE_TENSOR = {"setflags", "to_device", "tolist"}
+
+
+def _work(name: str, function: Function, arguments: Sequence[Any], options: Mapping[str, Any]) -> Work:
+    if name in _LEFT_TO_NUMPY or (
+        (work := _WORK.get(name, Work.ANYTHING)) in (Work.REDUCES, Work.SWEEPS) and options.get("keepdims")
+    ):
+        work = Work.COMPUTES
+    return Work.WRITES if len(arguments) > 1 and "out" in parameters_of(function)[: len(arguments)] else work
+
+
+def array_ufunc(x: Array, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+    theirs = ufunc if method == "__call__" else getattr(ufunc, method)
+    name = f"numpy.{ufunc.__name__}" + f".{method}" * (method != "__call__")
+    if method == "at":
+        ours, work = None, Work.WRITES
+    elif ufunc not in numpy_ufuncs.OPERATOR_OF or method == "reduceat":
+        ours, work = None, Work.COMPUTES
+    elif method == "__call__":
+        ours, work = theirs, Work.COMPUTES if options else Work.ELEMENTWISE
+    else:
+        ours, work = (
+            theirs,
+            Work.REDUCES if method == "reduce" and not options.get("keepdims") else Work.COMPUTES,
+        )
+    return Call(inputs, options).run(name, ours, theirs, work)
+
+
+def array_function(
+    x: Array, function: Any, types: Collection[type], arguments: Sequence[Any], options: Mapping[str, Any]
+) -> Any:
+    call, name = Call(arguments, options), f"{function.__module__}.{function.__name__}"
+    if not call.arrays:  # it lies in a container that we do not look into, so NumPy must convert it
+        return getattr(function, "_implementation", function)(*arguments, **options)
+    is_ours = function in numpy_functions.LAZY and function.__name__ not in _LEFT_TO_NUMPY
+    return call.run(
+        name, function if is_ours else None, function, _work(function.__name__, function, arguments, options)
+    )
+
+
+def _operator(name: str, function: Function, work: Work, is_reflected: bool = False) -> Function:
+    label, ours = f"operator.{name}", None if name in ("matmul", "imatmul", "divmod") else function
+
+    def method(x: Array, *others: Any) -> Any:
+        return Call((*others, x) if is_reflected else (x, *others)).run(label, ours, function, work)
+
+    return method
+
+
+def _method(name: str) -> Function:
+    label, theirs = f"ndarray.{name}", getattr(np.ndarray, name)
+
+    def either(x: Any, *arguments: Any, **options: Any) -> Any:
+        return getattr(x, name)(*arguments, **options)
+
+    ours = either if name in _FUSED_METHODS else None
+
+    @functools.wraps(theirs)
+    def method(*arguments: Any, **options: Any) -> Any:
+        return Call(arguments, options).run(label, ours, either, _work(name, theirs, arguments, options))
+
+    return method
+
+
+def _view(name: str) -> property:
+    label, get = f"ndarray.{name}", operator.attrgetter(name)
+    return property(
+        lambda x: Call((x,)).run(label, get, get, Work.ANYTHING),
+        lambda x, value: Call((x, name, value)).run(label, None, setattr, Work.WRITES),
+    )
+
+
+def _state(name: str) -> property:
+    """What the functions of `lazyexpr` see. The engine may act on it, so NumPy's short cuts are dropped."""
+    return property(
+        lambda x: getattr(x._as_tensor(), name), lambda x, value: setattr(x._as_tensor(), name, value)
+    )
+
+
+def _of_the_layout(name: str) -> property:
+    return property(lambda x: getattr(x._picked_out(), name), _state(name).fset)
+
+
+def _reading(function: Function) -> Function:
+    """A conversion that keeps no hold on the memory."""
+
+    def method(x: Array, *arguments: Any) -> Any:
+        return function(x._as_tensor() if is_transformed() else x._for_reading(), *arguments)
+
+    return method
+
+
+def _length(x: Array) -> int:
+    shape = x._picked_out().shape
+    if len(shape) > 1:
+        misreadings.note("len", x, sys._getframe().f_back)
+    return len(x._inner)
+
+
+def _items(x: Array) -> Iterator[Any]:
+    if is_transformed():
+        return iter(x._as_tensor())
+    return iter(x._ndarray()) if x.ndim == 1 else map(x.__getitem__, range(len(x._inner)))
+
+
+def _for_a_library(x: Array, caller: FrameType | None) -> NDArray[Any]:
+    """pandas copies an ndarray that it is to keep, but trusts that anything else has just been converted."""
+    if is_transformed():
+        return export(x._as_tensor())
+    return x._for_reading().copy("K") if misreadings.is_pandas(caller) else x._ndarray()
+
+
+def _to_numpy(x: Array, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+    return np.array(_for_a_library(x, sys._getframe().f_back), dtype, copy=copy)
+
+
+def _interface(x: Array) -> dict[str, Any]:
+    """With strides even if it is contiguous, or Pillow would expect a buffer."""
+    array = export_pointer(x._as_tensor())
+    return {**array.__array_interface__, "strides": array.strides}
+
+
+def _members() -> Iterator[tuple[str, Any]]:
+    for name in (*_BINARY, "matmul", "divmod"):
+        function = divmod if name == "divmod" else getattr(operator, f"__{name}__")
+        yield f"__{name}__", _operator(name, function, Work.ELEMENTWISE)
+        yield f"__r{name}__", _operator(name, function, Work.ELEMENTWISE, is_reflected=True)
+        if name != "divmod":
+            yield f"__i{name}__", _operator(f"i{name}", getattr(operator, f"__i{name}__"), Work.UPDATES)
+    for name in (*_COMPARISONS, *_UNARY):
+        yield f"__{name}__", _operator(name, getattr(operator, f"__{name}__"), Work.ELEMENTWISE)
+    for name, member in vars(np.ndarray).items():
+        if name[0] != "_" and callable(member) and name not in _OF_THE_TENSOR:
+            yield name, _method(name)
+    yield from ((name, _view(name)) for name in ("T", "mT", "real", "imag"))
+    yield from ((name, _state(name)) for name in ("_node", "_base", "_access", "flags"))
+    yield from ((name, _of_the_layout(name)) for name in ("shape", "strides", "ndim", "size", "nbytes"))
+    for function in (bool, int, float, complex, bytes, str, repr, format, operator.index, operator.contains):
+        yield f"__{function.__name__}__", _reading(function)
+    yield from {
+        "dtype": property(lambda x: x._inner.dtype),
+        "base": property(lambda x: x._parent),
+        "flat": property(
+            lambda x: (x._as_tensor() if is_transformed() else x._ndarray()).flat, vars(Tensor)["flat"].fset
+        ),
+        "item": _reading(lambda x, *index: x.item(*index)),
+        "resize": lambda x, *shape, refcheck=True: x._as_tensor().resize(*shape),
+        "_converter": staticmethod(present),
+        "__getitem__": _subscripts.getitem,
+        "__setitem__": _subscripts.setitem,
+        "__len__": _length,
+        "__iter__": _items,
+        "__hash__": None,
+        "__copy__": lambda x: x.copy("K"),
+        "__reduce_ex__": lambda x, protocol: x._ndarray().__reduce_ex__(protocol),
+        "__array__": _to_numpy,
+        # NumPy tries these in this order. The first two tell us when it has let go, and the third cannot.
+        "__buffer__": lambda x, flags: _for_a_library(x, sys._getframe().f_back).data,
+        "__array_struct__": property(lambda x: _for_a_library(x, sys._getframe().f_back).__array_struct__),
+        "__array_interface__": property(_interface),
+        "__array_ufunc__": array_ufunc,
+        "__array_function__": array_function,
+        "__array_namespace__": lambda x, api_version=None: np.empty(0).__array_namespace__(
+            api_version=api_version
+        ),
+    }.items()
+
+
+def install() -> None:
+    for name, member in _members():
+        setattr(Array, name, member)

@@ -1,0 +1,41 @@
+"""Which arrays are worth being lazy. It depends on the program alone, never on a clock or a cache."""
+
+from collections import Counter
+
+from lazyexpr.callers import Line, users_line
+from lazyexpr.dtypes import DType, is_supported
+from lazyexpr.expression.layout import Shape
+
+SMALLEST_LAZY = 1 << 15  # elements; below this NumPy has finished before a statement has been built
+SMALLEST_ALONE = 1 << 20  # from here on even one operation, with nothing to fuse, is worth a plan
+
+_NEW_SHAPES_FOR_A_LINE = 12  # each costs plans, so a loop that keeps making them is left to NumPy
+_MOST_REMEMBERED = 4096
+
+_shapes: set[Shape] = set()
+_new_shapes: Counter[Line] = Counter()
+
+
+def is_worth_laziness(shape: Shape, size: int, dtype: DType) -> bool:
+    if size < SMALLEST_LAZY or dtype.kind == "V" or not is_supported(dtype):
+        return False
+    # A vector of these is a key: a mask, positions or labels. pandas knows a key by its class.
+    if len(shape) == 1 and dtype.kind in "biu":
+        return False
+    return size >= SMALLEST_ALONE or shape in _shapes or _admit(shape)
+
+
+def _admit(shape: Shape) -> bool:
+    line = users_line()
+    if _new_shapes[line] >= _NEW_SHAPES_FOR_A_LINE:
+        return False
+    if len(_shapes) >= _MOST_REMEMBERED:
+        forget_shapes()
+    _new_shapes[line] += 1
+    _shapes.add(shape)
+    return True
+
+
+def forget_shapes() -> None:
+    _shapes.clear()
+    _new_shapes.clear()

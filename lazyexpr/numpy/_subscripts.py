@@ -1,0 +1,101 @@
+"""`x[key]` for an `Array`. Elements, short slices and keys that hold arrays are NumPy's to deal with."""
+
+from __future__ import annotations
+
+import operator
+import sys
+from typing import Any
+
+import numpy as np
+
+from lazyexpr.api.core.handle import Handle, view
+from lazyexpr.api.core.operands import is_fresh
+from lazyexpr.api.protocols import misreadings
+from lazyexpr.api.shortcuts import masking
+from lazyexpr.counters import count_fallback
+from lazyexpr.dtypes import SUPPORTED
+from lazyexpr.expression import views
+from lazyexpr.expression.operations import LOAD
+from lazyexpr.numpy import _sizes
+from lazyexpr.numpy._array import Array, adopted, array_of
+from lazyexpr.numpy._calls import Call, Work, is_transformed
+
+_ndarray = np.ndarray
+_NUMBERS = frozenset({bool, int, float, complex, *(dtype.type for dtype in SUPPORTED)})
+_BASIC = frozenset({int, slice, type(None), type(...), *(x.type for x in SUPPORTED if x.kind in "iu")})
+_SPARSEST_MASK = 8  # work under a mask is done on all elements, so enough of them must be chosen
+
+
+def getitem(x: Array, key: Any) -> Any:
+    if (array := x._readable) is not None:  # the whole of a loop over elements comes this way
+        item = array[key]
+        if type(item) is not _ndarray or (item.size < _sizes.SMALLEST_LAZY and array is x._lent):
+            return item
+        if is_fresh(item, ()) and not is_transformed():
+            return adopted(item, ())
+    if is_transformed():
+        return Call((x, key)).on_tensors(operator.getitem)
+    items = key if type(key) is tuple else (key,)
+    if _BASIC.issuperset(map(type, items)):
+        tensor = x._picked_out()
+        layout, offset = views.sliced(tensor._node.layout, items)
+        if _sizes.is_worth_laziness(layout.shape, layout.size, layout.dtype):
+            return array_of(view(tensor, layout, offset), x)
+        if layout.shape:
+            return x._ndarray()[key]
+    elif _is_worth_selecting(x, key):
+        return Call((x, key)).run("indexing", operator.getitem, operator.getitem, Work.ANYTHING)
+    item = x._for_reading()[_for_numpy(key)]
+    if type(item) is not _ndarray:
+        return item
+    if not is_fresh(item, ()):
+        return x._ndarray()[key]
+    count_fallback("indexing by arrays")
+    return adopted(item, ())
+
+
+def _for_numpy(key: Any) -> Any:
+    return key._for_reading() if type(key) is Array else key
+
+
+def _is_mask_for(x: Array, key: Any) -> bool:
+    return type(key) is Array and masking.is_mask_for(x._picked_out(), key._picked_out())
+
+
+def _is_worth_selecting(x: Array, key: Any) -> bool:
+    """Whether `x[key]` is a large selection that can stay pending, as in `z[m] = z[m] ** 2 + c[m]`."""
+    if x.dtype.kind not in "fc" or not _is_mask_for(x, key):
+        return False
+    chosen = int(np.count_nonzero(key._for_reading()))
+    if chosen * _SPARSEST_MASK < key.size or chosen * x.size < _sizes.SMALLEST_LAZY * key.size:
+        return False
+    nodes = x._as_tensor()._node, key._as_tensor()._node
+    return not any(node.op is LOAD and node.storage.is_open() for node in nodes)
+
+
+def setitem(x: Array, key: Any, value: Any) -> None:
+    array = x._lent
+    if array is not None and type(value) in _NUMBERS:
+        array[key] = value
+        return
+    if type(key) is int and type(value) in (_ndarray, Array):
+        misreadings.refuse_shuffle(x, sys._getframe().f_back)
+    if array is not None and type(value) is _ndarray:
+        array[key] = value
+    elif is_transformed() or (isinstance(value, Handle) and type(value) is not Array):
+        Call((x, key, value)).on_tensors(operator.setitem)
+    elif _can_fuse(x, key, value):
+        Call((x, key, value)).run("assignment", operator.setitem, operator.setitem, Work.UPDATES)
+    else:
+        if type(value) is Array:
+            value = value._for_reading()
+        x._ndarray()[_for_numpy(key)] = value
+
+
+def _can_fuse(x: Array, key: Any, value: Any) -> bool:
+    """Whether the engine can do the assignment in the same pass as some pending work."""
+    if _is_mask_for(x, key):
+        is_selection = type(value) is Array and type(value._inner) is masking.Masked
+        return is_selection or (type(value) in _NUMBERS and (key._is_pending() or x._is_pending()))
+    items = key if type(key) is tuple else (key,)
+    return type(value) is Array and value._is_pending() and _BASIC.issuperset(map(type, items))
