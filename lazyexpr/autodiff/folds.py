@@ -23,11 +23,13 @@ from lazyexpr.api.functions.scans import cumprod, cumsum, scanned
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.autodiff.maps import times_slope
 from lazyexpr.autodiff.steps import Step, no_derivative
-from lazyexpr.dtypes import kind_of
+from lazyexpr.dtypes import I64, kind_of, real_part
 from lazyexpr.expression.operations import Reduce, Scan
 from lazyexpr.ir.scalars import Constant, Monoid
 
 Gradients = Sequence[Tensor | None]
+
+_LOG_BITS = 24  # after the point
 
 
 def builtin_name(monoid: Monoid) -> str | None:
@@ -44,9 +46,7 @@ def of_reduction(op: Reduce, step: Step, g: Tensor) -> Gradients:
         return [shapes.broadcast_to(g, shape)]
     x = step.value(0)
     if name == "prod":
-        if not axes:
-            return [g]
-        return [g * cumprod(x, axes, exclusive=True) * cumprod(x, axes, exclusive=True, reverse=True)]
+        return [g * _product_of_the_others(x, axes) if axes else g]
     if name:
         # Found afresh: if x is a sum that was not kept, it need not come out in the same bits again.
         is_chosen = (x == getattr(x, name)(axes, keepdims=True)) | FUNCTIONS["isnan"](x)
@@ -60,6 +60,30 @@ def of_reduction(op: Reduce, step: Step, g: Tensor) -> Gradients:
     g = _padded(g.reshape(*rows, 1), count - 1, 0)
     gradients = _of_inclusive_scan(op.monoid, op.component, xs, g)
     return [None if each is None else shapes.moveaxis(each.reshape(moved), last, axes) for each in gradients]
+
+
+def _product_of_the_others(x: Tensor, axes: tuple[int, ...]) -> Tensor:
+    """What precedes each element times what follows it, though either alone may be out of range.
+
+    Powers of two are taken out of the factors so that every running product stays near one. They are found
+    in fixed point, where sums are exact and no gradient passes.
+    """
+    logs = FUNCTIONS["log2"](abs(x))
+    logs = (where(FUNCTIONS["isfinite"](logs), logs, 0) * 2.0**_LOG_BITS).astype(I64)
+    running = cumsum(logs, axes)
+    powers = (running >> _LOG_BITS) - (running - logs >> _LOG_BITS)
+    factors = _scaled(x, -powers)
+    others = cumprod(factors, axes, exclusive=True) * cumprod(factors, axes, exclusive=True, reverse=True)
+    return _scaled(others, (logs.sum(axes, keepdims=True) >> _LOG_BITS) - powers)
+
+
+def _scaled(x: Tensor, power: Tensor) -> Tensor:
+    """`x * 2**power`, in two steps that are each a normal number."""
+    real = real_part(x.dtype)
+    limit = -2 * np.finfo(real).minexp
+    power = power.clip(-limit, limit)
+    first, second = (FUNCTIONS["exp2"](half.astype(real)) for half in (power >> 1, power + 1 >> 1))
+    return x * first * second
 
 
 def of_scan(op: Scan, step: Step, g: Tensor) -> Gradients:

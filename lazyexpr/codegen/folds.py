@@ -4,10 +4,12 @@ Both work on any monoid over a tuple. When the loop's own axis is the one with l
 to combine across the lanes; otherwise each lane is a row of its own.
 """
 
+import functools
 import math
 import operator
+from collections.abc import Callable
 
-from lazyexpr.codegen.hazards import doubtful
+from lazyexpr.codegen.hazards import doubtful, is_settled, keeps_in_range
 from lazyexpr.codegen.items import Cell, Item, choose, combine, each, identity, registers, shuffled
 from lazyexpr.dtypes import BOOL, I32
 from lazyexpr.ir import kernel as ir
@@ -58,12 +60,18 @@ class Accumulator:
         return item if self._in_order else self._reduce_group(item)
 
     def _reduce_group(self, item: Item) -> Item:
-        while self.across_lanes and (width := next(registers(item)).lanes) > 1:
-            # Halves are the cheaper shuffle, but only neighbours keep the order.
-            picks = (range(width // 2), range(width // 2, width))
-            picks = picks if self.monoid.commutes else (range(0, width, 2), range(1, width, 2))
-            item = combine(self.monoid, *(shuffled(item, pick) for pick in picks))
-        return item
+        if not self.across_lanes:
+            return item
+        return _halved(item, functools.partial(combine, self.monoid), in_order=not self.monoid.commutes)
+
+
+def _halved(item: Item, join: Callable[[Item, Item], Item], in_order: bool = False) -> Item:
+    """The lanes joined into one. Halves are the cheaper shuffle, but only neighbours keep the order."""
+    while (width := next(registers(item)).lanes) > 1:
+        left = range(0, width, 2) if in_order else range(width // 2)
+        right = range(1, width, 2) if in_order else range(width // 2, width)
+        item = join(shuffled(item, left), shuffled(item, right))
+    return item
 
 
 def _rounding_error(a: Value, b: Value, total: Value) -> Value:
@@ -139,3 +147,35 @@ class Scanner:
 
     def last(self) -> Item:
         return shuffled(self.running.get(), [0]) if self.across_lanes else self.running.get()
+
+
+class ProductScanner(Scanner):
+    """A product across lanes of which only the end is wanted, so bounds stand in for a group's prefixes."""
+
+    def __init__(self, scan: ir.Scan, start: Item, width: int) -> None:
+        super().__init__(scan, start, 1, across_lanes=True)
+        self._width = width
+
+    def advance(self, item: Item, mask: Value | None) -> Item:
+        before, builder = self.running.get(), self._builder
+        item = each(lambda value: value.spread(self._width), item)
+        if mask is not None:
+            item = choose(mask, item, identity(builder, self.monoid, self._width))
+        growth = _fold_lanes(operator.mul, functools.reduce(operator.add, map(abs, registers(item))).max(1))
+        total = _halved(item, functools.partial(combine, self.monoid))
+        self.running.set(combine(self.monoid, before, total))
+        with (
+            builder.when(~keeps_in_range(before, total, growth), rare=True),
+            builder.when(~is_settled(before, self.running.get())),
+        ):
+            self.running.set(before)
+            # Even the identity would give a complex infinity a NaN part.
+            count = self._width if mask is None else _fold_lanes(operator.add, mask.to(I32))
+            with builder.count(builder.constant(0, I32), count) as lane:
+                factor = each(operator.methodcaller("lane", lane), item)
+                self.running.set(combine(self.monoid, self.running.get(), factor))
+        return self.running.get()
+
+
+def _fold_lanes(join: Callable[[Value, Value], Value], vector: Value) -> Value:
+    return next(registers(_halved([vector], functools.partial(each, join))))

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
 from lazyexpr.codegen import storage
-from lazyexpr.codegen.folds import Accumulator, Scanner
+from lazyexpr.codegen.folds import Accumulator, ProductScanner, Scanner
 from lazyexpr.codegen.handoff import Handoff, Records
 from lazyexpr.codegen.items import Item, identity
 from lazyexpr.codegen.storage import ONE_LANE
@@ -148,6 +148,8 @@ class Lowering(ABC):
         return Accumulator(self.builder, fold.monoid, width, across_lanes, not self.kernel.axes[axis].short)
 
     def scanner(self, scan: ir.Scan, start: Item, axis: int, width: int, across_lanes: bool) -> Scanner:
+        if scan.only_last and across_lanes:
+            return ProductScanner(scan, start, width)
         return Scanner(scan, start, width, across_lanes)
 
     def close_states(self, states: States) -> None:

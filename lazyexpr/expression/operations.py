@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from lazyexpr.ir.scalars import Failure, Monoid
+from lazyexpr.ir.scalars import Failure, Hazard, Monoid
 from lazyexpr.operators import Operator
 
 
@@ -72,6 +72,11 @@ class Reduce:
     monoid: Monoid
     axes: tuple[int, ...]
     component: int = 0
+
+    @property
+    def is_guarded(self) -> bool:
+        """Whether it is the end of a scan through memory, which keeps to the range of left-to-right order."""
+        return self.monoid.hazard is Hazard.RANGE
 
 
 @dataclass(frozen=True)

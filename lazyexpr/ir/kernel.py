@@ -112,8 +112,9 @@ class Fold:
 class Carry:
     """In a split row: the fold of all earlier tiles, given this tile's own `totals` to pass on.
 
-    A product that underflows stays zero, though the tile's total may not show it. So it also has a
-    `floor`: the product of the tile's factors below one, which no part of the tile's product is below.
+    A product that leaves the range stays outside it, though the tile's total may not show that. So it also
+    has a `floor`: the product of the tile's factors below one. No part of the tile's product is below
+    the floor, or above the total divided by the floor.
     """
 
     names: tuple[int, ...]
@@ -131,7 +132,10 @@ class Carry:
 
 @dataclass(frozen=True)
 class Scan:
-    """The running fold over the enclosing loop, starting from a carry or else from the identity."""
+    """The running fold over the enclosing loop, starting from a carry or else from the identity.
+
+    With `only_last`, it need be right only at the last position of each step.
+    """
 
     names: tuple[int, ...]
     monoid: Monoid
@@ -139,6 +143,7 @@ class Scan:
     exclusive: bool
     ordered: bool
     carry: tuple[int, ...] = ()
+    only_last: bool = False
 
 
 @dataclass(frozen=True)
@@ -261,8 +266,8 @@ TASKS_BEGUN = 8
 
 
 def message_bytes(monoid: Monoid) -> int:
-    """For one row: its total and perhaps a floor, with as many bytes again for flags."""
-    count = 2 if monoid.hazard is Hazard.RANGE else 1
+    """For one row: its total and perhaps a floor and a ceiling, with as many bytes again for flags."""
+    count = 3 if monoid.hazard is Hazard.RANGE else 1
     return 2 * count * sum(max(dtype.itemsize, 4) for dtype in monoid.dtypes)
 
 

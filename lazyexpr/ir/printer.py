@@ -49,8 +49,8 @@ def _statement(kernel: ir.Kernel, statement: ir.Statement) -> str:
             return f"{_names(names)} = fold {monoid.name}({_names(operands)})"
         case ir.Carry(names, monoid, totals, axis, floor):
             return f"{_names(names)} = carry {monoid.name}({_names(totals + floor)}) along i{axis}"
-        case ir.Scan(names, monoid, operands, exclusive, ordered, carry):
-            manner = "exclusive " * exclusive + "ordered " * ordered
+        case ir.Scan(names, monoid, operands, exclusive, ordered, carry, only_last):
+            manner = "exclusive " * exclusive + "ordered " * ordered + "end of " * only_last
             start = f" from {_names(carry)}" if carry else ""
             return f"{_names(names)} = {manner}scan {monoid.name}({_names(operands)}){start}"
         case ir.Keep(value, place):

@@ -107,7 +107,8 @@ def _lane_count(tree: LoopTree, lane_axes: set[int], width: int) -> int:
     body = [term for term in tree.within(busiest) if not tree.children(term.loop)]
     kinds = {type(term.op) for term in body}
     cost = sum(term.cost for term in body)
-    is_cheap_fold = terms.Fold in kinds and terms.Scan not in kinds and cost <= 6
+    scans = [term.op for term in body if isinstance(term.op, terms.Scan)]
+    is_cheap_fold = all(scan.only_last for scan in scans) if scans else terms.Fold in kinds and cost <= 6
     is_all_arithmetic = terms.Read not in kinds and terms.Write not in kinds
     has_polynomial = any(term.cost >= 12 for term in body)
     registers = 1 if cost > 400 else 4 if is_cheap_fold or is_all_arithmetic or has_polynomial else 2

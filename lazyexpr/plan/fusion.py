@@ -10,6 +10,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from lazyexpr.expression.layout import iteration_order
 from lazyexpr.expression.operations import (
     LOAD,
     SCALAR,
@@ -156,7 +157,7 @@ class Fusion:
             return "its rows are not the rows of the kernel that reads it"
         if isinstance(op, Reduce):
             axes = self.fold_axes[position, index] = self._open_loops(position, loops)
-            if not op.monoid.commutes:
+            if op.is_guarded or not op.monoid.commutes:
                 steps = [loops.union(axes[:count]) for count in range(1, len(axes))]
                 if not self._admit(*steps) or any(self.backwards.setdefault(axis, False) for axis in axes):
                     return "it must run in order, and the kernel that reads it does not"
@@ -232,20 +233,24 @@ class Fusion:
 
     def _open_loops(self, position: int, around: Loops) -> list[Axis]:
         """A reduction's loops. Reusing the axes that remain in the nest lets sweeps share their values."""
-        extents = tuple(
-            self.entries[self.entries[position].inputs[0]].layout.shape[a] for a in self._folded(position)
-        )
+        extents = tuple(math.prod(group.values()) for group in self._folded(position))
         if around:
             remaining = [axis for axis in ix.new_nest(*_innermost_nest(around)) if axis not in around]
             if tuple(axis.extent for axis in remaining) == extents:
                 return remaining
         return ix.new_nest(around, extents)
 
-    def _folded(self, position: int) -> list[int]:
+    def _folded(self, position: int) -> list[dict[int, int]]:
+        """For each of a reduction's loops, the axes that it walks and their extents, slowest first."""
         op, _, inputs = self.entries[position]
         assert isinstance(op, Reduce)
-        axes = ix.by_stride(self.entries[inputs[0]].layout, op.axes)
-        return axes if op.monoid.commutes else sorted(axes)
+        source = self.entries[inputs[0]].layout
+        axes = ix.by_stride(source, op.axes)
+        if op.is_guarded and axes:  # a scan has one loop, and this one must take NumPy's order
+            return [
+                {axis: source.shape[axis] for axis in iteration_order([source], source.ndim) if axis in axes}
+            ]
+        return [{axis: source.shape[axis]} for axis in (axes if op.monoid.commutes else sorted(axes))]
 
     def _needs(self, position: int, index: Index) -> tuple[Demand, ...]:
         op, layout, inputs = self.entries[position]
@@ -264,12 +269,13 @@ class Fusion:
         if isinstance(op, Scatter):
             return self._broadcast(inputs[1:] if self.scatters else inputs[:1], index)
         if isinstance(op, Reduce):
-            loops = dict(zip(self._folded(position), self.fold_axes[position, index], strict=True))
+            folded: dict[int, ix.Affine] = {}
+            for group, loop in zip(self._folded(position), self.fold_axes[position, index], strict=True):
+                folded.update(zip(group, ix.unravelled(loop, tuple(group.values())), strict=True))
             keeps = layout.ndim == len(shapes[0])
             rest = iter(part for axis, part in enumerate(index) if not (keeps and axis in op.axes))
             index = tuple(
-                ix.along(loops[axis]) if axis in loops else ix.ZERO if axis in op.axes else next(rest)
-                for axis in range(len(shapes[0]))
+                folded.get(axis, ix.ZERO) if axis in op.axes else next(rest) for axis in range(len(shapes[0]))
             )
         return self._broadcast(inputs, index)
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from lazyexpr.expression.layout import Layout, Shape
+from lazyexpr.dtypes import BOOL
+from lazyexpr.expression.layout import Layout, Shape, dense
 
 
 class Axis(NamedTuple):
@@ -112,6 +113,11 @@ def element_at(layout: Layout, offset: Affine) -> Index:
             index[axis] = _floor_divide(offset, stride)
             offset = weighted_sum([(offset, 1), (index[axis], -stride)])
     return tuple(index)
+
+
+def unravelled(loop: Axis, shape: Shape) -> Index:
+    """The index that one loop reaches as it walks all of `shape` in C order."""
+    return element_at(dense(shape, BOOL, ""), along(loop))
 
 
 def _floor_divide(affine: Affine, divisor: int) -> Affine:

@@ -1,10 +1,12 @@
 """From a fusion's demands to terms: each entry, at each index where it is wanted, becomes a scalar."""
 
+import functools
 from collections.abc import Mapping, Sequence
 
-from lazyexpr.dtypes import BOOL, I64, U64, native
+from lazyexpr.dtypes import BOOL, I64, U64, DType, native
 from lazyexpr.expression import operations as ops
 from lazyexpr.expression.layout import Layout, dense
+from lazyexpr.ir.scalars import Apply, Monoid
 from lazyexpr.operators import OPERATORS, Operator
 from lazyexpr.plan import index as ix
 from lazyexpr.plan import terms
@@ -16,6 +18,13 @@ from lazyexpr.plan.terms import Nest, Term
 def scalarise(fusion: Fusion, homes: Mapping[int, Layout]) -> Nest:
     """`homes` has the layout of each stored entry's memory."""
     return _Scalariser(fusion, homes).nest
+
+
+@functools.cache
+def _last_present(dtype: DType) -> Monoid:
+    """Over a value, and whether that is absent."""
+    combine = Apply(4, dtype, OPERATORS["where"], (3, 0, 2)), Apply(5, BOOL, OPERATORS["bitwise_and"], (1, 3))
+    return Monoid("last", (dtype, BOOL), (bytes(dtype.itemsize), b"\1"), combine, (4, 5), commutes=False)
 
 
 class _Scalariser:
@@ -115,8 +124,14 @@ class _Scalariser:
                 return nest.term(OPERATORS[part], dtype, operands)
             case ops.Reduce(monoid, _, component):
                 over = tuple(sorted(self.numbers[axis] for axis in self.fusion.fold_axes[position, index]))
+                loops = self._loops(index)
+                if over and op.is_guarded:
+                    scan = terms.Scan(monoid, over[0], exclusive=False, ordered=False, only_last=True)
+                    is_absent = nest.term(OPERATORS["cast"], BOOL, [self._integer(ix.ZERO)])
+                    operands = [*nest.parts(scan, operands, [*loops, *over], position), is_absent]
+                    monoid = _last_present(dtype)
                 if over:
-                    operands = nest.parts(terms.Fold(monoid, over), operands, self._loops(index), position)
+                    operands = nest.parts(terms.Fold(monoid, over), operands, loops, position)
                 return operands[component]
             case ops.Scan(monoid, axis, exclusive, _, ordered, component):
                 (number,) = self._loops([index[axis]])

@@ -204,10 +204,16 @@ class Sequencer:
                 rows = math.prod(map(self.schedule.group, self.tree.paths[term.home]))
                 totals, floor = operands[:count], operands[count:]
                 yield ir.Carry(self._parts(term), monoid, totals, self._numbers[axis], floor, rows)
-            case terms.Scan(monoid, _, exclusive, ordered):
+            case terms.Scan(monoid, _, exclusive, ordered, only_last):
                 operands, count = self._operands(term), len(monoid.dtypes)
                 yield ir.Scan(
-                    self._parts(term), monoid, operands[:count], exclusive, ordered, operands[count:]
+                    self._parts(term),
+                    monoid,
+                    operands[:count],
+                    exclusive,
+                    ordered,
+                    operands[count:],
+                    only_last,
                 )
 
     def _store(self, write: Term) -> ir.Store:

@@ -74,6 +74,7 @@ class Scan:
     axis: int
     exclusive: bool
     ordered: bool
+    only_last: bool = False  # no other value of it is used
 
 
 @dataclass(frozen=True)

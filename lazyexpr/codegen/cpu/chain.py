@@ -6,7 +6,7 @@ have spoilt that total, it hands on the scan's own last value afterwards instead
 
 from lazyexpr.codegen.cpu.target import CpuTarget
 from lazyexpr.codegen.handoff import Records
-from lazyexpr.codegen.hazards import doubtful
+from lazyexpr.codegen.hazards import ceiling, doubtful
 from lazyexpr.codegen.items import Cell, Item, Spilled, combine, identity
 from lazyexpr.dtypes import BOOL
 from lazyexpr.ir import kernel as ir
@@ -34,8 +34,8 @@ class Chain:
         if self._monoid.hazard is ir.Hazard.NONE:
             self.settle(after)
         else:
-            lows = [floor, combine(self._monoid, before, floor)] if floor else []
-            doubt = doubtful(self._monoid, before, lows, after)
+            lows = [floor, combine(self._monoid, before, floor), after] if floor else []
+            doubt = doubtful(self._monoid, before, lows, ceiling(after, floor) if floor else after)
             with self._target.builder.when(~(doubt if mask is None else doubt & mask).any()):
                 self.settle(after)
         return before

@@ -9,13 +9,11 @@ A total that has left the floating-point range shows in every prefix that it joi
 comes out doubtful takes the last value of the previous tile's own scan instead.
 """
 
-import functools
-
 from lazyexpr.codegen.cuda import messages
 from lazyexpr.codegen.cuda.target import CudaTarget
 from lazyexpr.codegen.handoff import Records
-from lazyexpr.codegen.hazards import doubtful, is_tiny
-from lazyexpr.codegen.items import Cell, Item, choose, combine, identity, registers
+from lazyexpr.codegen.hazards import ceiling, doubtful, is_finite, is_tiny, size
+from lazyexpr.codegen.items import Cell, Item, choose, combine, identity
 from lazyexpr.dtypes import BOOL
 from lazyexpr.ir import kernel as ir
 from lazyexpr.ssa import Value, Variable
@@ -35,11 +33,13 @@ class LookBack:
         self._has_hazard = monoid.hazard is not ir.Hazard.NONE
 
     def exchange(self, totals: Item, floor: Item, mask: Value | None) -> Item:
-        """A product's floor travels after its total, and is what the running product never fell below."""
-        earlier = self._earlier(totals + floor)
+        """A product's floor and ceiling travel after its total. The running product never passed them."""
+        earlier = self._earlier(totals + floor + (ceiling(totals, floor) if floor else []))
         before = Cell(earlier[: len(totals)])
         if self._has_hazard:
-            doubt = doubtful(self._monoid, self._identity, [earlier[1:]] if floor else [], before.get())
+            doubt = doubtful(self._monoid, self._identity, [earlier[1:2]] if floor else [], before.get())
+            if floor:
+                doubt |= ~is_finite(earlier[2:])
             with self._builder.when((doubt if mask is None else doubt & mask).any(), rare=True):
                 before.set(self._receive(self._last_value, self._tile - 1, like=self._identity))
         return before.get()
@@ -74,17 +74,16 @@ class LookBack:
     def _combine(self, left: Item, right: Item) -> Item:
         if self._monoid.hazard is not ir.Hazard.RANGE:
             return combine(self._monoid, left, right)
-        total, floor = (combine(self._monoid, left[:1], [factor]) for factor in right)
-        floor = choose(_size(left[1:]) < _size(floor), left[1:], floor)
+        total, low, high = (combine(self._monoid, left[:1], [factor]) for factor in right)
+        (_, left_low, left_high), right_low = ([part] for part in left), right[1:2]
+        low = choose(size(left_low) < size(low), left_low, low)
+        high = choose(
+            ~is_finite(left_high) | (is_finite(high) & (size(left_high) > size(high))), left_high, high
+        )
         # Digits that were lost among the subnormals do not come back with a large factor.
-        return total + choose(is_tiny(right[1:]), right[1:], floor)
+        return total + choose(is_tiny(right_low), right_low, low) + high
 
     def _receive(self, own_message: Value, tile: Value, like: Item) -> Item:
         """The message that `tile` has in the place where this one has `own_message`."""
         distance = (tile - self._tile).to(self._spacing.dtype) * self._spacing
         return messages.receive(own_message.offset(distance), like)
-
-
-def _size(number: Item) -> Value:
-    """That of its larger part."""
-    return functools.reduce(Value.max, map(abs, registers(number)))
