@@ -103,6 +103,13 @@ def test_compensation_does_not_spoil_infinities(xp, specials):
     assert_like_numpy(xp, lambda xp, x: (x.sum(), x.sum(axis=0)), array)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])
+def test_large_terms_that_cancel_their_neighbours_do_not_overflow(xp, dtype):
+    for pairs in (2, 3, 7):
+        array = np.tile([1, -1], pairs).astype(dtype) * np.finfo(dtype).max
+        assert xp.asarray(array).sum().item() == 0
+
+
 def test_variance_does_not_cancel(xp):
     array = noise((3, 1001), np.float64) + 1e9
     assert_like_numpy(xp, lambda xp, x: (x.var(axis=1), x.std()), array, rtol=1e-9)

@@ -13,6 +13,7 @@ from lazyexpr.codegen.hazards import doubtful, is_settled, keeps_in_range
 from lazyexpr.codegen.items import Cell, Item, choose, combine, each, identity, registers, shuffled
 from lazyexpr.dtypes import BOOL, I32
 from lazyexpr.ir import kernel as ir
+from lazyexpr.maths.primitives import patched
 from lazyexpr.ssa import Builder, Value, select
 
 
@@ -57,7 +58,11 @@ class Accumulator:
         if self.in_blocks:
             total, error = (cell.get() for cell in self._sums)
             item = each(lambda t, e: select(abs(e) < math.inf, t + e, t), total, error)
-        return item if self._in_order else self._reduce_group(item)
+        if self._in_order:
+            return item
+        if self.across_lanes and self.monoid.is_float_sum:
+            return each(_sum_of_lanes, item)
+        return self._reduce_group(item)
 
     def _reduce_group(self, item: Item) -> Item:
         if not self.across_lanes:
@@ -72,6 +77,18 @@ def _halved(item: Item, join: Callable[[Item, Item], Item], in_order: bool = Fal
         right = range(1, width, 2) if in_order else range(width // 2, width)
         item = join(shuffled(item, left), shuffled(item, right))
     return item
+
+
+def _fold_lanes(join: Callable[[Value, Value], Value], vector: Value) -> Value:
+    return next(registers(_halved([vector], functools.partial(each, join))))
+
+
+def _sum_of_lanes(vector: Value) -> Value:
+    """Large terms that cancel their neighbours may overflow when paired otherwise, but not once scaled."""
+    total, count = _fold_lanes(operator.add, vector), vector.lanes
+    return patched(
+        [total], ~(abs(total) < math.inf), lambda: [_fold_lanes(operator.add, vector / count) * count]
+    )[0]
 
 
 def _rounding_error(a: Value, b: Value, total: Value) -> Value:
@@ -175,7 +192,3 @@ class ProductScanner(Scanner):
                 factor = each(operator.methodcaller("lane", lane), item)
                 self.running.set(combine(self.monoid, self.running.get(), factor))
         return self.running.get()
-
-
-def _fold_lanes(join: Callable[[Value, Value], Value], vector: Value) -> Value:
-    return next(registers(_halved([vector], functools.partial(each, join))))
