@@ -9,7 +9,7 @@ import numpy as np
 
 from lazyexpr.api.core.handle import CAST, Handle
 from lazyexpr.api.core.operands import node_of, number_node, scalar_layout
-from lazyexpr.dtypes import F32, F64, DType, native, supported
+from lazyexpr.dtypes import F32, F64, DType, is_half, native, supported
 from lazyexpr.engine import eager
 from lazyexpr.engine.numbers import WEAK
 from lazyexpr.expression.layout import Layout, elementwise_result
@@ -52,7 +52,7 @@ def _recipe(operator: Operator, *kinds: Layout | type) -> _Recipe:
 def binary(operator: Operator) -> Callable[[Any, Any], Node]:
     """`mapped` for one operator, with short cuts for tensors that need no conversion, and for numbers.
 
-    One of the two operands must be a tensor.
+    One of the two operands must be a tensor, and the operator cannot be `pow`.
     """
     latest: tuple[Any, Any] = None, None  # a layout that both operands had, and their result's
 
@@ -67,7 +67,7 @@ def binary(operator: Operator) -> Callable[[Any, Any], Node]:
                 if first.layout is second.layout:
                     latest = first.layout, recipe.result
                 return Node(operator, (first, second), recipe.result)
-        elif (type(left) is float or type(right) is float) and operator is not _POWER:
+        elif type(left) is float or type(right) is float:
             tensor, number, step = (left, right, 1) if type(right) is float else (right, left, -1)
             layout = tensor._node.layout
             if layout.shape and layout.dtype in _PLAIN_FLOATS:
@@ -147,8 +147,18 @@ def _power(base: Node, exponent: Node, layout: Layout) -> Node:
             raise _NEGATIVE_POWER.exception(_NEGATIVE_POWER.message)
         # NumPy takes the same short cuts, and they show: sqrt(-inf) is NaN where pow gives infinity.
         name = {2: "square", 0.5: "sqrt", -1: "reciprocal", 1: "positive"}.get(value)
-        if name and layout.shape:
+        if name and layout.shape and not (name == "sqrt" and is_half(layout.dtype)):
             return Node(OPERATORS[name], (base,), layout)
     elif kind == "i":
         exponent = checked(exponent, mapped(OPERATORS["less"], exponent, 0), _NEGATIVE_POWER)
+    elif layout.dtype in _PLAIN_FLOATS and layout.size > 1 and _is_one_number(exponent.layout):
+        # The same short cut, for an exponent that is not known yet. As a factor, it spoils no gradient.
+        is_odd_root = apply("logical_and", apply("equal", exponent, 0.5), apply("signbit", base))
+        root_sign = apply("where", apply("equal", base, 0), number_node(-1, layout.dtype), math.nan)
+        factor = apply("where", is_odd_root, root_sign, 1)
+        return Node(OPERATORS["multiply"], (Node(_POWER, (base, exponent), layout), factor), layout)
     return _node(_POWER, [base, exponent], layout)
+
+
+def _is_one_number(layout: Layout) -> bool:
+    return all(extent == 1 or not stride for extent, stride in zip(layout.shape, layout.strides, strict=True))

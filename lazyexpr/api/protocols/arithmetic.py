@@ -16,6 +16,7 @@ from lazyexpr.api.core.numpy_calls import Function, in_numpy
 from lazyexpr.api.core.operands import OPERANDS
 from lazyexpr.api.functions.products import matmul_node
 from lazyexpr.api.protocols.numpy_ufuncs import array_ufunc, is_foreign
+from lazyexpr.dtypes import BOOL, F16, native
 from lazyexpr.engine.numbers import WEAK
 from lazyexpr.expression.node import Node
 from lazyexpr.operators import OPERATORS
@@ -38,9 +39,25 @@ def _is_array_like(other: Any) -> bool:
     return is_data and not isinstance(other, str | bytes)
 
 
-def _binary(name: str, python: Function) -> tuple[_Binary, _Binary, _Binary]:
+def _power(base: Any, exponent: Any) -> Node:
+    """An ndarray's operator takes short cuts that `pow` does not, and that show in two dtypes."""
+    if isinstance(base, Handle) and base._access is not VALUE:
+        dtype, kind = (
+            native(base._node.layout.dtype),
+            exponent.__class__,
+        )  # not type(): it may be traced
+        if dtype == BOOL and kind is int and exponent == 2:
+            return apply("square", base)
+        if dtype == F16 and kind is float and exponent == 0.5:
+            return apply("sqrt", base)
+    return apply("pow", base, exponent)
+
+
+def _binary(
+    name: str, python: Function, build: Callable[[Any, Any], Node] | None = None
+) -> tuple[_Binary, _Binary, _Binary]:
     """The method for one of Python's operators, its reflected form and its in-place form."""
-    build: Callable[[Any, Any], Node] = matmul_node if name == "matmul" else binary(OPERATORS[name])
+    build = build or binary(OPERATORS[name])
     ufunc = getattr(np, name)
 
     def with_outsider(self: Handle, other: Any, operands: tuple[Any, Any]) -> Any:
@@ -92,8 +109,8 @@ class Arithmetic(Handle):
     __truediv__, __rtruediv__, __itruediv__ = _binary("divide", operator.truediv)
     __floordiv__, __rfloordiv__, __ifloordiv__ = _binary("floor_divide", operator.floordiv)
     __mod__, __rmod__, __imod__ = _binary("remainder", operator.mod)
-    _power, __rpow__, __ipow__ = _binary("pow", operator.pow)
-    __matmul__, __rmatmul__, __imatmul__ = _binary("matmul", operator.matmul)
+    __pow__, __rpow__, __ipow__ = _binary("pow", operator.pow, _power)
+    __matmul__, __rmatmul__, __imatmul__ = _binary("matmul", operator.matmul, matmul_node)
     __and__, __rand__, __iand__ = _binary("bitwise_and", operator.and_)
     __or__, __ror__, __ior__ = _binary("bitwise_or", operator.or_)
     __xor__, __rxor__, __ixor__ = _binary("bitwise_xor", operator.xor)
@@ -105,13 +122,6 @@ class Arithmetic(Handle):
     __ne__ = _binary("not_equal", operator.ne)[0]  # type: ignore[assignment]
     __neg__, __pos__ = _unary("negative"), _unary("positive")
     __abs__, __invert__ = _unary("abs"), _unary("bitwise_invert")
-
-    def __pow__(self, other: Any) -> Tensor:
-        # NumPy's operator squares here, which for booleans has another dtype than their power.
-        is_square = type(other) is int and other == 2 and self._access is not VALUE
-        if is_square and self._node.layout.dtype.kind == "b":
-            return result(apply("square", self))
-        return self._power(other)
 
     def __divmod__(self, other: Any) -> tuple[Tensor, Tensor]:
         return self // other, self % other
