@@ -25,8 +25,10 @@ from tests.test_operators import (
 HOST_CONVERTS_HALVES = "+f16c" in jit.host().features or jit.host().triple.startswith(("aarch64", "arm64"))
 
 
-def saturated(x, dtype):
+def promised(x, dtype):
     """What we promise of a float cast to an integer. In range it is what NumPy gives."""
+    if dtype.itemsize < 4:
+        return np.array([int(v) if abs(v) < 2**31 else 0 for v in x.tolist()]).astype(dtype)
     info = np.iinfo(dtype)
     return np.array([0 if math.isnan(v) else int(min(max(v, info.min), info.max)) for v in x.tolist()], dtype)
 
@@ -34,7 +36,7 @@ def saturated(x, dtype):
 def expected(x, dtype):
     if x.dtype.kind == "c" and dtype.kind in "iuf":
         x = x.real
-    return saturated(x, dtype) if x.dtype.kind == "f" and dtype.kind in "iu" else x.astype(dtype)
+    return promised(x, dtype) if x.dtype.kind == "f" and dtype.kind in "iu" else x.astype(dtype)
 
 
 def samples(dtype):

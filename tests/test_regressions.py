@@ -196,6 +196,6 @@ def test_a_value_without_new_axes_stays_a_value(xp, rearrange):
     assert_like_numpy(xp, program, ramp(3))
 
 
-def test_eager_mode_saturates_casts_as_kernels_do():
+def test_eager_mode_casts_as_kernels_do():
     code = "print(*(lx.asarray([-1e30, -1.5, lx.nan, 1e30]).astype(t).tolist() for t in ('uint8', 'int64')))"
-    assert run_python(code, LAZYEXPR_EAGER="1") == f"[0, 0, 0, 255] {[-(2**63), -1, 0, 2**63 - 1]}"
+    assert run_python(code, LAZYEXPR_EAGER="1") == f"[0, 255, 0, 0] {[-(2**63), -1, 0, 2**63 - 1]}"

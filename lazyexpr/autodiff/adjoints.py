@@ -20,7 +20,7 @@ from lazyexpr.autodiff.steps import Argument, Opaque, Overwrite, Step, Transfer,
 from lazyexpr.autodiff.views import is_view_of, view_adjoint, zeros
 from lazyexpr.dtypes import I64, native
 from lazyexpr.expression import operations as ops
-from lazyexpr.expression.layout import Layout, Shape, dense
+from lazyexpr.expression.layout import Shape, dense
 from lazyexpr.expression.node import Node
 from lazyexpr.operators import Operator
 
@@ -116,12 +116,8 @@ def _positions(step: Step) -> list[Node]:
     return [step.value(place)._node for place in step.saved]
 
 
-def _dense_like(like: Layout) -> Layout:
-    return dense(like.shape, native(like.dtype), like.device)
-
-
 def _of_scatter(op: ops.Scatter, step: Step, g: Tensor) -> Gradients:
-    positions, values = _positions(step), _dense_like(step.operands[1])
+    positions, values = _positions(step), dense(step.operands[1].shape, native(g.dtype), g.device)
     taken = wrap(gathered(g._node, op.axes, positions, values))
     if op.adds:
         return [g, taken]

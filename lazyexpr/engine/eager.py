@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lazyexpr.counters import count_fallback
-from lazyexpr.dtypes import F64, kind_of
+from lazyexpr.dtypes import F64, I32, kind_of
 from lazyexpr.engine import recording
 from lazyexpr.expression import operations as ops
 from lazyexpr.expression.layout import Layout
@@ -111,12 +111,14 @@ def _apply(operator: Operator, operands: list[Array], dtype: np.dtype[Any]) -> A
         return operator.reference(*operands)
     (operand,) = operands
     if dtype.kind in "iu" and kind_of(operand.dtype) in "fc":
-        return _saturated(operand.real.astype(F64), dtype)
+        return _as_integers(operand.real.astype(F64), dtype)
     return (operand if dtype.kind in "bc" else operand.real).astype(dtype)
 
 
-def _saturated(x: Array, dtype: np.dtype[Any]) -> Array:
+def _as_integers(x: Array, dtype: np.dtype[Any]) -> Array:
     """As a kernel casts: NumPy leaves the result open for NaN and for what does not fit."""
+    if dtype.itemsize < 4:
+        return np.where(abs(x) < 2.0**31, x, 0).astype(I32).astype(dtype)
     limits = np.iinfo(dtype)
     is_high = x >= limits.max
     result = np.where(is_high | np.isnan(x), 0, np.maximum(x, limits.min)).astype(dtype)

@@ -43,7 +43,7 @@ class Scatter:
     """The first input, with each element of the second put where a `Gather` would have found it.
 
     The remaining inputs are the positions. Elements arrive in C order, and replace what is there or add
-    to it. `in_place` promises that the result's memory holds the first input already.
+    to it in their own dtype. `in_place` promises that the result's memory holds the first input already.
     """
 
     axes: tuple[int, ...]

@@ -1,7 +1,8 @@
 """Conversions between dtypes.
 
-They give NumPy's result wherever C defines one. A float outside an integer type's range
-saturates and NaN becomes 0, on every target.
+They give NumPy's result wherever C defines one. Beyond that, on every target, a float goes into an
+8- or 16-bit integer by way of int32 and wraps, as NumPy's does; what int32 cannot hold gives 0. A wider
+integer saturates. NaN becomes 0.
 """
 
 import numpy as np
@@ -36,8 +37,6 @@ def _to_float64(x: Value) -> Value:
 
 def _truncate(x: Value, dtype: DType) -> Value:
     """A float that is in range as an integer, by a route that stays in vector registers."""
-    if dtype.itemsize < 4:
-        return x.to(I32).to(dtype)
     if dtype.itemsize == 4 or x.lanes == 1:
         return x.to(dtype)
     whole = floating.trunc(x).to(F64)
@@ -51,6 +50,10 @@ def _saturate(x: Value, dtype: DType) -> Value:
     beyond = limits.max + 1  # a power of two, so unlike the maximum it is a float
     in_range = select(x < beyond, x.max(limits.min), 0)
     return select(x >= beyond, limits.max, _truncate(in_range, dtype))
+
+
+def _wrap(x: Value, dtype: DType) -> Value:
+    return select(abs(x) < 2.0**31, x, 0).to(I32).to(dtype)
 
 
 def truth(x: Element) -> Value:
@@ -69,7 +72,7 @@ def cast(x: Element, dtype: DType) -> Element:
     if is_half(dtype):
         return half.nearest(real, dtype)
     if real.dtype.kind == "f" and dtype.kind != "f":
-        return _saturate(real, dtype)
+        return _wrap(real, dtype) if dtype.itemsize < 4 else _saturate(real, dtype)
     if real.dtype == I64 and dtype == F64 and real.lanes > 1:
         return _to_float64(real)
     return real.to(dtype)

@@ -138,7 +138,7 @@ _ROUNDING = [
     declare("round", np.round, "The nearest whole number, with ties to even.",
             {"iu": _unchanged, "f": floating.rint, "c": cx.rint},
             arity=1, types=promotion.whole, public=False, rounds=False, slopes=(None,)),
-    declare("cast", np.asarray, "x in another dtype. A float saturates an integer type, and NaN gives 0.",
+    declare("cast", np.asarray, "x in another dtype.",
             {"biufc": casts.cast}, arity=1, types=promotion.common, public=False, slopes=(same,)),
 ]
 

@@ -58,10 +58,9 @@ class _Scalariser:
         # Even a zero marks the place as one that depends on the data, so that nothing reads it ahead of time.
         computed = computed or [self._integer(ix.ZERO)]
         if op.adds:
-            old = self.nest.term(
-                terms.Read(position, home.dtype, offset), value.dtype, computed, loops, position
-            )
-            value = self._apply("add", old, value)
+            dtype = native(home.dtype)
+            old = self.nest.term(terms.Read(position, home.dtype, offset), dtype, computed, loops, position)
+            value = self._cast(self._apply("add", self._cast(old, value.dtype), value), dtype)
         write = terms.Write(position, home.dtype, offset, scatters=True)
         return self.nest.term(write, value.dtype, [value, *computed], loops, position)
 
@@ -71,7 +70,7 @@ class _Scalariser:
             guards = {term for term in terms.in_order([position]) if isinstance(term.op, terms.Guard)}
             if guards and not guards.issubset(terms.in_order([value, *others])):
                 # It waits for the position and not for the guards, which may be inside a fold's own loop.
-                either = self.nest.term(OPERATORS["cast"], BOOL, [position])
+                either = self._cast(position, BOOL)
                 value = self.nest.term(OPERATORS["where"], value.dtype, [either, value, value])
         return value
 
@@ -127,7 +126,7 @@ class _Scalariser:
                 loops = self._loops(index)
                 if over and op.is_guarded:
                     scan = terms.Scan(monoid, over[0], exclusive=False, ordered=False, only_last=True)
-                    is_absent = nest.term(OPERATORS["cast"], BOOL, [self._integer(ix.ZERO)])
+                    is_absent = self._cast(self._integer(ix.ZERO), BOOL)
                     operands = [*nest.parts(scan, operands, [*loops, *over], position), is_absent]
                     monoid = _last_present(dtype)
                 if over:
@@ -166,13 +165,16 @@ class _Scalariser:
             return self._apply("minimum", value, last) if high >= atom.limit else value
         # Neither is negative, and unsigned division needs no correction towards the floor.
         pair = (self._integer(atom.dividend), self._integer(Affine(atom.divisor)))
-        unsigned = [self.nest.term(OPERATORS["cast"], U64, [term]) for term in pair]
-        return self.nest.term(OPERATORS["cast"], I64, [self._apply("floor_divide", *unsigned)])
+        unsigned = [self._cast(term, U64) for term in pair]
+        return self._cast(self._apply("floor_divide", *unsigned), I64)
 
     def _integer(self, affine: Affine) -> Term:
         linear, computed = self._split(affine)
         count = self.nest.term(terms.Count(linear), I64)
         return self._apply("add", count, *computed) if computed else count
+
+    def _cast(self, term: Term, dtype: DType) -> Term:
+        return term if term.dtype == dtype else self.nest.term(OPERATORS["cast"], dtype, [term])
 
     def _apply(self, name: str, *operands: Term) -> Term:
         return self.nest.term(OPERATORS[name], operands[0].dtype, operands)

@@ -73,13 +73,16 @@ def require_exact_contraction(function, x1, x2, *arguments, **options):
 
 
 def cast(x, dtype):
-    """What does not fit an integer type saturates, and NaN gives 0."""
+    """A float wraps through int32 into a narrower integer, and saturates the others. NaN gives 0."""
     dtype, result = np.dtype(dtype), x.astype(dtype)
     if is_bfloat16(dtype) and x.dtype.itemsize >= 4:  # ml_dtypes rounds twice, by way of float32
         require((x.real.astype("f4").astype(x.real.dtype) == x.real) | (x != x))
     if kind_of(x.dtype) in "fc" and dtype.kind in "iu":
         limits, wide, result = np.iinfo(dtype), np.asarray(x.real, float), np.asarray(result)
-        result[wide <= limits.min], result[wide >= limits.max] = limits.min, limits.max
+        if dtype.itemsize < 4:
+            result[...] = np.where(abs(wide) < 2**31, wide, 0).astype("i4")
+        else:
+            result[wide <= limits.min], result[wide >= limits.max] = limits.min, limits.max
         result[np.isnan(wide)] = 0
         return result if isinstance(x, np.ndarray) else result[()]
     return result

@@ -221,7 +221,7 @@ class Oracle(Differences):
 
     @staticmethod
     def add_at(x, key, values):
-        np.add.at(x, key, np.asarray(values, x.dtype))
+        np.add.at(x, key, values)
 
     @staticmethod
     def count_nonzero(x, axis=None, **options):

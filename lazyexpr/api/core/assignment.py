@@ -15,7 +15,7 @@ from lazyexpr.api.core.operands import (
     to_ndarray,
     warn_if_imaginary_is_lost,
 )
-from lazyexpr.dtypes import native
+from lazyexpr.dtypes import DType, native
 from lazyexpr.engine import transfers, writes
 from lazyexpr.engine.evaluation import evaluate, lock
 from lazyexpr.engine.numbers import WEAK
@@ -140,6 +140,12 @@ def _replace_pending(destination: Handle, value: Node) -> bool:
         return True
 
 
+def require_held_by(dtype: DType, out: Any, name: str) -> None:
+    """NumPy's rule where it works in a copy of `out` that has the result's dtype."""
+    if hasattr(out, "dtype") and not np.can_cast(out.dtype, dtype):
+        raise TypeError(f"Cannot cast the out of {name} from {out.dtype} to {dtype} with casting rule 'safe'")
+
+
 def deliver(node: Node, out: Any, name: str, broadcasts: bool = True) -> Tensor:
     """A function's result: a new tensor, or `out` once it has been written.
 
@@ -161,7 +167,8 @@ def deliver(node: Node, out: Any, name: str, broadcasts: bool = True) -> Tensor:
         common_device([have, want])
         if have.ndim > want.ndim or (not broadcasts and have.shape != want.shape):
             raise ValueError(f"output of shape {want.shape} does not match the shape {have.shape} of {name}")
-        if (broadcasts or name == "matmul") and not np.can_cast(have.dtype, want.dtype, "same_kind"):
+        is_ufunc = broadcasts or name in ("matmul", "outer")
+        if is_ufunc and not np.can_cast(have.dtype, want.dtype, "same_kind"):
             raise TypeError(
                 f"Cannot cast {name} output from {have.dtype} to {want.dtype} with casting rule 'same_kind'"
             )

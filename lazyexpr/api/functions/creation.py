@@ -64,7 +64,7 @@ def asarray(
 
 
 def astype(x: Any, /, dtype: DTypeLike, *, copy: bool = True, device: str | None = None) -> Tensor:
-    """`x` converted to `dtype`. A float that is out of an integer type's range saturates; NaN gives 0."""
+    """`x` converted to `dtype`. A float wraps into 8 or 16 bits and saturates wider integers; NaN is 0."""
     tensor, dtype = tensor_of(x), supported(dtype)
     if device is not None:
         tensor = to_device(tensor, device)
@@ -129,7 +129,9 @@ def _zeros(layout: Layout) -> Tensor:
 
 def _full(layout: Layout, fill_value: Any) -> Tensor:
     tensor = _empty(layout)
-    store(tensor, fill_value)
+    # Unlike an assignment, this casts a float that an integer type cannot hold.
+    is_cast = layout.dtype.kind in "iu" and fill_value.__class__ in (float, complex, list, tuple)
+    store(tensor, node_of(fill_value) if is_cast else fill_value)
     return tensor
 
 

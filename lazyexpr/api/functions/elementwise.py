@@ -16,7 +16,6 @@ from lazyexpr.api.core.maps import apply, mapped
 from lazyexpr.api.core.operands import as_type, converted, tensor_of
 from lazyexpr.dtypes import F64, kind_of, native
 from lazyexpr.expression import views
-from lazyexpr.expression.node import Node
 from lazyexpr.operators import OPERATORS, Operator
 
 if TYPE_CHECKING:
@@ -87,18 +86,23 @@ def round(x: Any, /, decimals: int = 0, out: Any = None) -> Tensor:
     x, decimals = tensor_of(x), index(decimals)
     if not decimals or (decimals > 0 and x.dtype.kind in "iu"):
         return deliver(apply("round", x), out, "round")
-    if x.dtype.kind == "b":
-        raise TypeError("cannot round booleans to a number of decimals")
     if x.dtype.kind == "c":
         rounded = x.copy()
         for part in (rounded.real, rounded.imag):
             round(part, decimals, out=part)
         return rounded if out is None else deliver(rounded._node, out, "round")
     scale, unscale = (OPERATORS[name] for name in ("multiply", "divide")[:: 1 if decimals > 0 else -1])
-    node: Node = x._node if kind_of(x.dtype) == "f" else as_type(x._node, F64)
     factor = float(f"1e{abs(decimals)}")
-    node = mapped(unscale, apply("round", mapped(scale, node, factor)), factor)
-    return deliver(as_type(node, native(x.dtype)), out, "round")
+    node = mapped(scale, x._node if kind_of(x.dtype) == "f" else as_type(x._node, F64), factor)
+    # NumPy keeps each step in the result's memory, except for an integer result that it makes itself.
+    dtype = native(getattr(out[0] if type(out) is tuple else out, "dtype", x.dtype))
+    if kind_of(dtype) in "fc":
+        node = as_type(node, dtype)
+    elif out is not None or dtype.kind == "b":
+        raise TypeError(
+            f"Cannot cast round output from {node.layout.dtype} to {dtype} with casting rule 'same_kind'"
+        )
+    return deliver(as_type(mapped(unscale, apply("round", node), factor), dtype), out, "round")
 
 
 def real(x: Any, /) -> Tensor:

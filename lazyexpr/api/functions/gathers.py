@@ -28,7 +28,7 @@ def gathered(source: Node, axes: Sequence[int], positions: Sequence[Node], layou
 
 
 def scattered(base: Node, values: Node, axes: Sequence[int], positions: Sequence[Node], adds: bool) -> Node:
-    """A `Scatter`. `values` has the dtype of `base`, and the shape that the gather would have."""
+    """A `Scatter`. `values` has the shape that the gather would have, and unless it adds, its dtype."""
     inputs, like = (base, values, *positions), base.layout
     layout = dense(like.shape, native(like.dtype), common_device(x.layout for x in inputs), copy_order(like))
     if not values.layout.size:

@@ -8,15 +8,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from lazyexpr.api.core.assignment import deliver, fitted, require_writable, store
+from lazyexpr.api.core.assignment import deliver, fitted, require_held_by, require_writable, store
 from lazyexpr.api.core.handle import VALUE, Handle, owner, view, view_node, wrap
 from lazyexpr.api.core.maps import apply
-from lazyexpr.api.core.operands import converted, node_of, number_node, scalar_layout, tensor_of, to_ndarray
+from lazyexpr.api.core.operands import (
+    converted,
+    node_of,
+    number_node,
+    scalar_layout,
+    tensor_of,
+    to_ndarray,
+    warn_if_imaginary_is_lost,
+)
 from lazyexpr.api.functions import shapes
 from lazyexpr.api.functions.creation import asarray
 from lazyexpr.api.functions.gathers import checked_positions, gathered, scattered
 from lazyexpr.api.functions.selections import Selection, check_mask, index_array, is_basic, select
-from lazyexpr.dtypes import I64, native
+from lazyexpr.dtypes import I64, DType, native
 from lazyexpr.engine import recording, scatters
 from lazyexpr.engine.eager import leaf_array
 from lazyexpr.engine.evaluation import evaluate
@@ -25,6 +33,7 @@ from lazyexpr.expression import views
 from lazyexpr.expression.layout import Layout, broadcast_shapes, dense
 from lazyexpr.expression.node import Node, change_listeners, scalar
 from lazyexpr.expression.operations import LOAD
+from lazyexpr.operators import OPERATORS
 
 if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor
@@ -66,7 +75,7 @@ def setitem(tensor: Tensor, key: Any, value: Any, is_named: bool) -> None:
     items = tuple(item if is_basic(item) else index_array(item) for item in items)
     values = _values(value, tensor._node.layout)
     if not (len(items) == 1 and items[0].dtype.kind == "b" and _fill_masked(tensor, items[0], values)):
-        _scatter(tensor, items, values, adds=False)
+        _scatter(tensor, items, values)
 
 
 def _values(value: Any, destination: Layout) -> Node:
@@ -88,9 +97,12 @@ def _fill_masked(tensor: Tensor, mask: Any, values: Node) -> bool:
     return True
 
 
-def _scatter(tensor: Tensor, items: tuple[Any, ...], values: Node, adds: bool) -> None:
+def _scatter(tensor: Tensor, items: tuple[Any, ...], values: Node, sum_dtype: DType | None = None) -> None:
+    """The values replace what is there, unless they are to be added to it in `sum_dtype`."""
     selection = select(tensor._node.layout, items)
     wanted = selection.result
+    if adds := sum_dtype is not None:
+        wanted = dense(wanted.shape, sum_dtype, wanted.device)
     views.broadcast(values.layout, (1,) * (values.layout.ndim - wanted.ndim) + wanted.shape)
     if not wanted.size:
         return
@@ -108,19 +120,19 @@ def _scatter(tensor: Tensor, items: tuple[Any, ...], values: Node, adds: bool) -
 def add_at(x: Tensor, /, key: Any, values: Any) -> None:
     """`x[key] += values`, except that an index that repeats adds each time, in order: `numpy.add.at`.
 
-    The values are first converted to the dtype of `x`, which must be of their kind or a wider one.
+    Each sum is taken in the common dtype of both, with a Python number as 64 bits, and cast to that of `x`.
     """
     if not isinstance(x, Handle):
         raise TypeError(f"add_at changes a Tensor in place, not {type(x).__name__}")
     require_writable(x)
-    node, items = _values(values, x._node.layout) if values.__class__ is int else node_of(values), _items(key)
-    if not np.can_cast(node.layout.dtype, x.dtype, "same_kind"):
-        raise TypeError(f"Cannot add {node.layout.dtype} to {x.dtype} with casting rule 'same_kind'")
+    node, items = node_of(values), _items(key)
+    dtype = OPERATORS["add"].types((native(x.dtype), native(node.layout.dtype)))[-1]
+    warn_if_imaginary_is_lost(dtype, x.dtype)
     if all(map(is_basic, items)):
         part = view(x, *views.sliced(x._node.layout, items))
-        store(part, apply("add", part, fitted(node, part._node.layout)), is_named=False)
+        store(part, apply("add", part, fitted(node, dense(part.shape, dtype, x.device))), is_named=False)
     else:
-        _scatter(x, items, node, adds=True)
+        _scatter(x, items, node, dtype)
 
 
 def take(x: Any, /, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise") -> Tensor:
@@ -148,6 +160,7 @@ def take(x: Any, /, indices: Any, axis: int | None = None, out: Any = None, mode
         node = converted(
             view_node(node, *views.sliced(node.layout, (*[slice(None)] * axis, 0))), node.layout.dtype
         )
+    require_held_by(node.layout.dtype, out, "take")
     return deliver(node, out, "take", broadcasts=False)
 
 

@@ -69,11 +69,15 @@ def matmul(x1: Any, x2: Any, /, out: Any = None) -> Tensor:
 def dot(x1: Any, x2: Any, /, out: Any = None) -> Tensor:
     """The sum of products over the last axis of `x1` and the second last of `x2`."""
     left, right = tensor_of(x1), tensor_of(x2)
+    if hasattr(out, "dtype") and out.dtype != (dtype := np.result_type(left.dtype, right.dtype)):
+        if (left.ndim and right.ndim) or dtype.char in "fdFD":  # otherwise NumPy's is `multiply`
+            raise ValueError(f"the out of dot must have its dtype, {dtype}, and not {out.dtype}")
+        return deliver(apply("multiply", left, right), out, "dot")
     if not left.ndim or not right.ndim:
         return deliver(apply("multiply", left, right), out, "dot", broadcasts=False)
     if right.ndim <= 2:
         node = _unwidened(matmul_node(left, right, in_c_order=True), left._node, right._node)
-        return deliver(node, out, "matmul", broadcasts=False)
+        return deliver(node, out, "dot", broadcasts=False)
     right = shapes.moveaxis(right, -2, 0)
     matrix = shapes.reshape(right, (right.shape[0], math.prod(right.shape[1:])))
     product = shapes.reshape(dot(left, matrix), left.shape[:-1] + right.shape[1:])

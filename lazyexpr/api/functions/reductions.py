@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from lazyexpr.api.core.arguments import Axes, as_axes
-from lazyexpr.api.core.assignment import deliver
+from lazyexpr.api.core.assignment import deliver, require_held_by
 from lazyexpr.api.core.handle import CAST, view_node
 from lazyexpr.api.core.maps import apply
 from lazyexpr.api.core.operands import as_type, node_of, number_node
@@ -137,8 +137,14 @@ def count_nonzero(x: Any, /, axis: Axes | None = None, *, keepdims: bool = False
     return _reduction("sum", as_type(node_of(x), BOOL), axis, I64, None, keepdims)
 
 
-def _divided(total: Node, count: float) -> Node:
+def _is_integral(out: Any) -> bool:
+    return hasattr(out, "dtype") and out.dtype.kind in "biu"
+
+
+def _divided(total: Node, count: float, out: Any = None) -> Node:
     """In the total's dtype. NumPy divides in double precision, which matters if the count must be rounded."""
+    if _is_integral(out):  # NumPy keeps the total there
+        total = as_type(total, native(out.dtype))
     is_exact = float(np.float32(count)) == count
     quotient = apply("divide", total, count if is_exact else number_node(count, F64))
     return as_type(quotient, total.layout.dtype)
@@ -148,8 +154,8 @@ def _mean_dtype(x: Node, dtype: DTypeLike | None, out: Any) -> DType:
     return F64 if dtype is None and x.layout.dtype.kind in "biu" else total_dtype(x, dtype, out)
 
 
-def _mean(x: Node, axis: Axes | None, dtype: DType, keepdims: bool) -> Node:
-    return _divided(_fold("sum", x, axis, dtype, keepdims), float(_count(x, _axes(x, axis))))
+def _mean(x: Node, axis: Axes | None, dtype: DType, keepdims: bool, out: Any = None) -> Node:
+    return _divided(_fold("sum", x, axis, dtype, keepdims), float(_count(x, _axes(x, axis))), out)
 
 
 def mean(
@@ -163,7 +169,7 @@ def mean(
     """The arithmetic mean over the given axes; over all by default."""
     x = node_of(x)
     wanted = _mean_dtype(x, dtype, out)
-    return deliver(as_type(_mean(x, axis, wanted, keepdims), wanted), out, "mean", broadcasts=False)
+    return deliver(as_type(_mean(x, axis, wanted, keepdims, out), wanted), out, "mean", broadcasts=False)
 
 
 def _variance(
@@ -187,7 +193,7 @@ def _variance(
         squares = apply("square", deviation)
     wanted = real_part(wanted) if dtype is None else wanted
     freedom = builtins.max(_count(x, _axes(x, axis)) - (correction or ddof), 0)
-    return _divided(_fold("sum", squares, axis, working_dtype(wanted), keepdims), float(freedom)), wanted
+    return _divided(_fold("sum", squares, axis, working_dtype(wanted), keepdims), float(freedom), out), wanted
 
 
 def var(
@@ -219,6 +225,8 @@ def std(
     correction: float | None = None,
 ) -> Tensor:
     """The standard deviation: the square root of `var`."""
+    if _is_integral(out):
+        raise TypeError(f"Cannot cast std output to {out.dtype} with casting rule 'same_kind'")
     variance, wanted = _variance(node_of(x), axis, dtype, out, ddof, correction, keepdims)
     return deliver(as_type(apply("sqrt", variance), wanted), out, "std", broadcasts=False)
 
@@ -228,6 +236,7 @@ def _position_of(name: str, x: Node, axis: Axes | None, out: Any, keepdims: bool
     count, device = _count(x, axes), common_device([layout])
     if not count:
         raise ValueError(f"attempt to get arg{name} of an empty sequence")
+    require_held_by(I64, out, f"arg{name}")
     # Narrow positions fill as many lanes as most values do.
     dtype, position_dtype = working_dtype(native(layout.dtype)), I32 if count < 1 << 31 else I64
     positions = as_type(

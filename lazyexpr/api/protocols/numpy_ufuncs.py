@@ -129,10 +129,6 @@ def _accumulate(ufunc: np.ufunc, x: Any, axis: Any = 0, dtype: Any = None, out: 
 def _at(ufunc: np.ufunc, x: Any, key: Any, values: Any = None) -> Any:
     if ufunc is not np.add or not isinstance(x, Handle):
         return NotImplemented
-    # NumPy adds in the wider dtype and then rounds, where we would round first.
-    dtype = x._node.layout.dtype
-    if np.result_type(dtype, values if values.__class__ in WEAK else tensor_of(values).dtype) != dtype:
-        return NotImplemented
     indexing.add_at(tensor_of(x), key, values)
     return None
 
