@@ -92,6 +92,11 @@ def test_several_axes_are_taken_in_numpy_s_order(xp, view, axis):
         assert_same(got, VIEWS[view](array).prod(axis, keepdims=True))
 
 
+def test_a_lone_complex_factor_is_multiplied_by_one(xp):
+    array = np.array([[np.inf + 0j], [2j]])
+    assert_same(host(xp.asarray(array).prod(1)).view(float), array.prod(1).view(float))
+
+
 def test_a_product_that_sticks_among_the_subnormals():
     array = np.full(200_000, 0.9)
     assert_same(lx.asarray(array).prod(), array.prod())

@@ -23,7 +23,7 @@ from lazyexpr.api.functions.scans import cumprod, cumsum, scanned
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.autodiff.maps import times_slope
 from lazyexpr.autodiff.steps import Step, no_derivative
-from lazyexpr.dtypes import I64, kind_of, real_part
+from lazyexpr.dtypes import I32, I64, kind_of, real_part
 from lazyexpr.expression.operations import Reduce, Scan
 from lazyexpr.ir.scalars import Constant, Monoid
 
@@ -81,9 +81,9 @@ def _scaled(x: Tensor, power: Tensor) -> Tensor:
     """`x * 2**power`, in two steps that are each a normal number."""
     real = real_part(x.dtype)
     limit = -2 * np.finfo(real).minexp
-    power = power.clip(-limit, limit)
-    first, second = (FUNCTIONS["exp2"](half.astype(real)) for half in (power >> 1, power + 1 >> 1))
-    return x * first * second
+    power = power.clip(-limit, limit).astype(I32)
+    half = FUNCTIONS["exp2"]((power >> 1).astype(real))
+    return x * half * (half * (1 + (power & 1)).astype(real))
 
 
 def of_scan(op: Scan, step: Step, g: Tensor) -> Gradients:

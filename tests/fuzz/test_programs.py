@@ -9,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import lazyexpr as lx
@@ -138,8 +139,10 @@ def test_the_oracle_reads_old_values_when_a_function_s_arguments_overlap():
 
 @pytest.mark.parametrize("write", ["v0[:1] = v1", "xp.max(v1, 0, out=v0[0, ...])"])
 def test_the_oracle_refuses_a_write_whose_cast_numpy_leaves_open(write):
+    # Where NumPy saturates, as on ARM, it differs from us in the narrow types; on x86, in the wide ones.
+    dtype = "uint8" if np.array(1e10).astype("int32") > 0 else "int32"
     with pytest.raises(Unspecified):
-        run(f"v0 = xp.zeros(2, 'uint8'); v1 = xp.full(1, 256.0); {write}")
+        run(f"v0 = xp.zeros(2, '{dtype}'); v1 = xp.full(1, 1e10); {write}")
 
 
 @pytest.mark.parametrize("expression", ["v0 * 2 + v1", "v1 + v0 * 2"])

@@ -22,7 +22,7 @@ from lazyexpr.expression import views
 from lazyexpr.expression.layout import common_device, dense, iteration_order
 from lazyexpr.expression.node import Node
 from lazyexpr.expression.operations import Reduce
-from lazyexpr.ir.scalars import Monoid
+from lazyexpr.ir.scalars import Hazard, Monoid
 
 if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor
@@ -41,6 +41,8 @@ def reduced(
         return constant(np.frombuffer(monoid.identity[component], dtype)[0], layout)
     if monoid.is_float_sum and source.size == layout.size:  # nothing to fold, but -0.0 must still meet 0.0
         inputs = [apply("add", inputs[0], 0.0)]
+    if monoid.hazard is Hazard.RANGE and dtype.kind == "c" and source.size == layout.size:
+        inputs = [apply("multiply", 1, inputs[0])]  # likewise: this gives an infinity a NaN part
     return Node(Reduce(monoid, tuple(sorted(axes)), component), tuple(inputs), layout)
 
 
