@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from lazyexpr.ir.scalars import Failure, Monoid
+from lazyexpr.ir.scalars import Failure, Hazard, Monoid
 from lazyexpr.operators import Operator
 
 
@@ -43,7 +43,7 @@ class Scatter:
     """The first input, with each element of the second put where a `Gather` would have found it.
 
     The remaining inputs are the positions. Elements arrive in C order, and replace what is there or add
-    to it. `in_place` promises that the result's memory holds the first input already.
+    to it in their own dtype. `in_place` promises that the result's memory holds the first input already.
     """
 
     axes: tuple[int, ...]
@@ -72,6 +72,11 @@ class Reduce:
     monoid: Monoid
     axes: tuple[int, ...]
     component: int = 0
+
+    @property
+    def is_guarded(self) -> bool:
+        """Whether it is the end of a scan through memory, which keeps to the range of left-to-right order."""
+        return self.monoid.hazard is Hazard.RANGE
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,12 @@
 """From a fusion's demands to terms: each entry, at each index where it is wanted, becomes a scalar."""
 
+import functools
 from collections.abc import Mapping, Sequence
 
-from lazyexpr.dtypes import BOOL, I64, U64, native
+from lazyexpr.dtypes import BOOL, I64, U64, DType, native
 from lazyexpr.expression import operations as ops
 from lazyexpr.expression.layout import Layout, dense
+from lazyexpr.ir.scalars import Apply, Monoid
 from lazyexpr.operators import OPERATORS, Operator
 from lazyexpr.plan import index as ix
 from lazyexpr.plan import terms
@@ -16,6 +18,13 @@ from lazyexpr.plan.terms import Nest, Term
 def scalarise(fusion: Fusion, homes: Mapping[int, Layout]) -> Nest:
     """`homes` has the layout of each stored entry's memory."""
     return _Scalariser(fusion, homes).nest
+
+
+@functools.cache
+def _last_present(dtype: DType) -> Monoid:
+    """Over a value, and whether that is absent."""
+    combine = Apply(4, dtype, OPERATORS["where"], (3, 0, 2)), Apply(5, BOOL, OPERATORS["bitwise_and"], (1, 3))
+    return Monoid("last", (dtype, BOOL), (bytes(dtype.itemsize), b"\1"), combine, (4, 5), commutes=False)
 
 
 class _Scalariser:
@@ -49,10 +58,9 @@ class _Scalariser:
         # Even a zero marks the place as one that depends on the data, so that nothing reads it ahead of time.
         computed = computed or [self._integer(ix.ZERO)]
         if op.adds:
-            old = self.nest.term(
-                terms.Read(position, home.dtype, offset), value.dtype, computed, loops, position
-            )
-            value = self._apply("add", old, value)
+            dtype = native(home.dtype)
+            old = self.nest.term(terms.Read(position, home.dtype, offset), dtype, computed, loops, position)
+            value = self._cast(self._apply("add", self._cast(old, value.dtype), value), dtype)
         write = terms.Write(position, home.dtype, offset, scatters=True)
         return self.nest.term(write, value.dtype, [value, *computed], loops, position)
 
@@ -62,7 +70,7 @@ class _Scalariser:
             guards = {term for term in terms.in_order([position]) if isinstance(term.op, terms.Guard)}
             if guards and not guards.issubset(terms.in_order([value, *others])):
                 # It waits for the position and not for the guards, which may be inside a fold's own loop.
-                either = self.nest.term(OPERATORS["cast"], BOOL, [position])
+                either = self._cast(position, BOOL)
                 value = self.nest.term(OPERATORS["where"], value.dtype, [either, value, value])
         return value
 
@@ -115,8 +123,14 @@ class _Scalariser:
                 return nest.term(OPERATORS[part], dtype, operands)
             case ops.Reduce(monoid, _, component):
                 over = tuple(sorted(self.numbers[axis] for axis in self.fusion.fold_axes[position, index]))
+                loops = self._loops(index)
+                if over and op.is_guarded:
+                    scan = terms.Scan(monoid, over[0], exclusive=False, ordered=False, only_last=True)
+                    is_absent = self._cast(self._integer(ix.ZERO), BOOL)
+                    operands = [*nest.parts(scan, operands, [*loops, *over], position), is_absent]
+                    monoid = _last_present(dtype)
                 if over:
-                    operands = nest.parts(terms.Fold(monoid, over), operands, self._loops(index), position)
+                    operands = nest.parts(terms.Fold(monoid, over), operands, loops, position)
                 return operands[component]
             case ops.Scan(monoid, axis, exclusive, _, ordered, component):
                 (number,) = self._loops([index[axis]])
@@ -151,13 +165,16 @@ class _Scalariser:
             return self._apply("minimum", value, last) if high >= atom.limit else value
         # Neither is negative, and unsigned division needs no correction towards the floor.
         pair = (self._integer(atom.dividend), self._integer(Affine(atom.divisor)))
-        unsigned = [self.nest.term(OPERATORS["cast"], U64, [term]) for term in pair]
-        return self.nest.term(OPERATORS["cast"], I64, [self._apply("floor_divide", *unsigned)])
+        unsigned = [self._cast(term, U64) for term in pair]
+        return self._cast(self._apply("floor_divide", *unsigned), I64)
 
     def _integer(self, affine: Affine) -> Term:
         linear, computed = self._split(affine)
         count = self.nest.term(terms.Count(linear), I64)
         return self._apply("add", count, *computed) if computed else count
+
+    def _cast(self, term: Term, dtype: DType) -> Term:
+        return term if term.dtype == dtype else self.nest.term(OPERATORS["cast"], dtype, [term])
 
     def _apply(self, name: str, *operands: Term) -> Term:
         return self.nest.term(OPERATORS[name], operands[0].dtype, operands)
