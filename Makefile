@@ -1,7 +1,7 @@
 # Each target makes the virtual environment that it needs. All it takes is Python 3.11 or later.
 PYTHON ?= python3
 FUZZ ?= --statements 100000
-PYTHONS ?= python3.11 python3.12 python3.13
+PYTHONS ?= python3.11 python3.12 python3.13 python3.14
 PARALLEL = -n auto --maxprocesses 8
 VERSION_TESTS = $(patsubst %,tests/test_%.py,operators casts bfloat16 errors array_api numpy_protocols \
 	numpy_namespace libraries stored_formats explain generated_code cuda_ptx cuda_exchange)

@@ -1,4 +1,4 @@
-"""Ctrl-C and MemoryError: what stops, and what every tensor holds afterwards."""
+"""Signals and MemoryError: what stops, and what every tensor holds afterwards."""
 
 import contextlib
 import faulthandler
@@ -14,16 +14,35 @@ import numpy as np
 import pytest
 
 import lazyexpr as lx
-from lazyexpr.runtime import memory, pool
+from lazyexpr.runtime import disk_cache, interrupts, memory, pool
 from lazyexpr.runtime.executable import executable
 from tests.checks import assert_same, ramp, thread_count
 from tests.isolation import isolated
 from tests.support import host
 
 
+def expire(*_):
+    raise TimeoutError
+
+
+RAISERS = {
+    "SIGINT": (signal.default_int_handler, KeyboardInterrupt),
+    "SIGALRM": (expire, TimeoutError),
+}
+
+
 @contextlib.contextmanager
-def interrupted(is_under_way):
-    """The block gets SIGINT once the condition holds, and must answer. Prints how long that took."""
+def handling(number, handler):
+    previous = signal.signal(number, handler)
+    try:
+        yield
+    finally:
+        signal.signal(number, previous)
+
+
+@contextlib.contextmanager
+def interrupted(is_under_way, name="SIGINT"):
+    """The block gets the signal once the condition holds, and must answer. Prints how long that took."""
     sent = []
 
     def send():
@@ -31,11 +50,12 @@ def interrupted(is_under_way):
             time.sleep(0.005)
         time.sleep(0.02)
         sent.append(time.perf_counter())
-        os.kill(os.getpid(), signal.SIGINT)
+        os.kill(os.getpid(), signal.Signals[name])
 
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
+    handler, exception = RAISERS[name]
+    signal.signal(signal.Signals[name], handler)  # a background job inherits SIGINT ignored
     threading.Thread(target=send, daemon=True).start()
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(exception):
         yield
     print(f"answered in {time.perf_counter() - sent[0]:.3f} s")
 
@@ -55,15 +75,15 @@ ENDLESS = {
 }
 
 
-@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(("threads", "sent"), [(1, "SIGINT"), (3, "SIGINT"), (3, "SIGALRM")])
 @isolated()
-def test_ctrl_c_stops_any_kernel_and_leaves_no_thread_at_work(threads):
+def test_a_signal_stops_any_kernel_and_leaves_no_thread_at_work(threads, sent):
     lx.set_num_threads(threads)
     vector = lx.ones(1 << 22)
     for name, endless in ENDLESS.items():
         print(name, end=" ")
         launches = lx.stats().launches
-        with interrupted(lambda launches=launches: lx.stats().launches > launches):
+        with interrupted(lambda launches=launches: lx.stats().launches > launches, sent):
             lx.evaluate(endless(vector))
         for thread in set(threading.enumerate()) - {threading.current_thread()}:
             thread.join()
@@ -210,29 +230,104 @@ def attempts(xp, scenario, attempt):
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # Python drops it in __del__
 @pytest.mark.parametrize("scenario", ACTIONS)
-def test_ctrl_c_at_any_call_changes_no_other_tensor(scenario):
+@pytest.mark.parametrize("name", RAISERS)
+def test_a_signal_at_any_call_changes_no_other_tensor(scenario, name):
+    number, (handler, exception) = signal.Signals[name], RAISERS[name]
+
     def attempt(action, point):
         events = itertools.count()
 
         def strike(frame, event, _):
             if event != "c_call" and next(events) == point:
-                signal.raise_signal(signal.SIGINT)
+                signal.raise_signal(number)
 
-        with contextlib.suppress(KeyboardInterrupt):
+        with contextlib.suppress(exception):
             try:
                 sys.setprofile(strike)
                 action()
             finally:
                 sys.setprofile(None)
-        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        assert signal.getsignal(number) is handler
         return 0 <= point < next(events)
 
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
+    with handling(number, handler):
         for after, before, done in attempts(lx, scenario, attempt):
             assert ((after == before) | np.isclose(after, done)).all()
-    finally:
-        signal.signal(signal.SIGINT, handler)
+
+
+def test_every_held_signal_is_delivered_even_if_an_earlier_handler_raises():
+    seen = []
+    with handling(signal.SIGHUP, expire), handling(signal.SIGUSR2, lambda number, _: seen.append(number)):
+        with pytest.raises(TimeoutError), interrupts.Deferred():
+            signal.raise_signal(signal.SIGUSR2)
+            signal.raise_signal(signal.SIGHUP)
+            seen.append("the block ended")
+        assert signal.getsignal(signal.SIGHUP) is expire
+    assert seen == ["the block ended", signal.SIGUSR2]
+
+
+def test_a_handler_that_returns_lets_long_work_go_on_and_may_set_another():
+    has_run, stops = threading.Event(), []
+
+    def once(number, _):
+        signal.signal(number, signal.SIG_IGN)
+        has_run.set()
+
+    def work(stop):
+        os.kill(os.getpid(), signal.SIGUSR1)
+        stops.append((has_run.wait(60), stop.value))
+
+    with handling(signal.SIGUSR1, once):
+        interrupts.run_stoppably([work])
+        assert signal.getsignal(signal.SIGUSR1) == signal.SIG_IGN
+    assert stops == [(True, 0)]
+
+
+def test_a_second_signal_waits_until_long_work_has_stopped():
+    ended = []
+
+    def work(stop):
+        os.kill(os.getpid(), signal.SIGALRM)
+        while not stop.value:
+            time.sleep(0.001)
+        os.kill(os.getpid(), signal.SIGALRM)
+        time.sleep(0.05)
+        ended.append(True)
+
+    with handling(signal.SIGALRM, expire), pytest.raises(TimeoutError):
+        interrupts.run_stoppably([work])
+    assert ended
+
+
+@pytest.mark.parametrize("step", ["_read", "_write"])
+def test_the_disk_cache_does_not_take_a_timeout_for_a_fault_of_its_own(monkeypatch, step):
+    monkeypatch.setattr(disk_cache, step, lambda *_: signal.raise_signal(signal.SIGALRM))
+    with handling(signal.SIGALRM, expire), pytest.raises(TimeoutError):
+        disk_cache.cached("no kernel has this key", bytes)
+
+
+def test_threads_claim_each_long_task_once_even_without_the_gil(monkeypatch):
+    def unguarded(items):
+        """Like a free-threaded build's iterator, it lets another thread in between its two steps."""
+        taken = 0
+
+        def take():
+            nonlocal taken
+            place = taken
+            time.sleep(0.001)
+            taken = place + 1
+            return items[place] if place < len(items) else None
+
+        return iter(take, None)
+
+    counts = lx.zeros(1 << 20)
+    monkeypatch.setattr("lazyexpr.runtime.cpu._UNINTERRUPTED_WORK", 1)
+    monkeypatch.setattr("lazyexpr.runtime.cpu.iter", unguarded, raising=False)
+    executable.cache_clear()
+    with thread_count(3):
+        lx.assign((counts, counts + 1), (lx.zeros(counts.shape), counts * 2))
+    executable.cache_clear()
+    assert (host(counts) == 1).all()
 
 
 @pytest.mark.parametrize("scenario", [each for each in ACTIONS if each is not named_value])  # it needs none

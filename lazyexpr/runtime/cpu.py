@@ -2,9 +2,9 @@
 
 import ctypes
 import functools
-import itertools
 import operator
 import struct
+import threading
 from abc import abstractmethod
 from collections.abc import Callable
 
@@ -19,7 +19,7 @@ from lazyexpr.runtime.runner import PreparingRunner, Run, Runner
 
 # In the units of Operator.cost, one of which takes between 0.05 and 4 nanoseconds.
 _THREADED_WORK = 1 << 18  # the least that pays for waking threads
-_UNINTERRUPTED_WORK = 1 << 26  # the most that a thread does before Ctrl-C can be noticed
+_UNINTERRUPTED_WORK = 1 << 26  # the most that a thread does before a signal can be noticed
 
 _share = struct.Struct("Q3q").pack  # scratch memory, a range of tasks, and how many threads are at work
 
@@ -106,7 +106,7 @@ class _LargeLaunch(PreparingRunner):
 
 
 class _BatchedLaunch(_LargeLaunch):
-    """Short tasks go to the pool in batches, between which Python can raise KeyboardInterrupt."""
+    """Short tasks go to the pool in batches, between which Python can run the handlers of signals."""
 
     def __init__(self, launch: Launch, threads: int) -> None:
         super().__init__(launch, threads)
@@ -131,7 +131,7 @@ class _BatchedLaunch(_LargeLaunch):
 
 
 class _StoppableLaunch(_LargeLaunch):
-    """Long tasks, such as an ordered scan or a scatter, run on threads that Ctrl-C can call off."""
+    """Long tasks, such as an ordered scan or a scatter, run on threads that a signal can call off."""
 
     def __init__(self, launch: Launch, threads: int) -> None:
         super().__init__(launch, threads)
@@ -144,10 +144,15 @@ class _StoppableLaunch(_LargeLaunch):
 
     def _run_tasks(self, scratches: list[memory.Storage], arguments: bytes) -> None:
         tasks = iter(range(self._launch.tasks))  # claimed in increasing order, which a split scan relies on
+        claiming = threading.Lock()  # without the GIL, an iterator may give two threads the same item
+
+        def claim() -> int | None:
+            with claiming:
+                return next(tasks, None)
 
         def work(scratch: memory.Storage, stop: ctypes.c_int64) -> None:
             flag = ctypes.addressof(stop).to_bytes(8, "little")
-            for task in itertools.takewhile(lambda _: not stop.value, tasks):
+            while not stop.value and (task := claim()) is not None:
                 self._kernel.call(arguments, _share(scratch.address, task, task + 1, self._threads) + flag)
 
         interrupts.run_stoppably([functools.partial(work, scratch) for scratch in scratches])

@@ -12,6 +12,8 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from lazyexpr.runtime import interrupts
+
 # Entries are spread over folders and each folder is bounded alone, so a write scans only one.
 _FOLDERS = 16
 MOST_BYTES = 1 << 26
@@ -29,11 +31,11 @@ def cached(key: str, make: Callable[[], bytes]) -> bytes:
     digest = hashlib.sha256(key.encode()).digest()
     folder = directory() / f"kernels-{digest[0] % _FOLDERS:x}"
     path = os.path.join(folder, digest.hex())  # a Path would intern the name of every entry
-    with contextlib.suppress(OSError):
+    with interrupts.Deferred(), contextlib.suppress(OSError):  # a handler's TimeoutError is an OSError too
         if (code := _read(path, digest)) is not None:
             return code
     code = make()
-    with contextlib.suppress(OSError):
+    with interrupts.Deferred(), contextlib.suppress(OSError):
         _write(folder, path, _checksum(digest, code) + code)
     return code
 

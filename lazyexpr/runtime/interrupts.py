@@ -1,7 +1,8 @@
-"""Ctrl-C. Python notices it only between its own instructions, so never inside a kernel.
+"""Signals, such as Ctrl-C or a timeout's alarm, whose handlers may raise anything at any point.
 
-Most kernels come back soon enough between tasks. The two exceptions are here: a task that is too long to
-wait for, and a write whose bookkeeping must not be left half done.
+Python runs a handler only between its own instructions, so never inside a kernel. Most kernels come back
+soon enough between tasks. The two exceptions are here: a task that is too long to wait for, and a write
+whose bookkeeping must not be left half done.
 """
 
 from __future__ import annotations
@@ -17,9 +18,11 @@ from types import FrameType
 from lazyexpr import locks
 
 Work = Callable[[ctypes.c_int64], None]
+_Handler = Callable[[int, FrameType | None], object]
 
-_PATIENCE = 0.05  # seconds; a signal that reaches another thread does not wake the waiting one
+_PATIENCE = 0.02  # seconds between two looks for signals, while other threads work
 
+_CATCHABLE = sorted(_signal.valid_signals() - {_signal.SIGKILL, _signal.SIGSTOP})
 _sigaction = ctypes.PyDLL(None).sigaction
 _SignalAction = ctypes.c_uint64 * 32  # room for any system's struct sigaction
 
@@ -31,7 +34,8 @@ def run_stoppably(works: Sequence[Work]) -> None:
     still at work, so the memory that they used may be freed.
     """
     stop = ctypes.c_int64()
-    outcomes: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
+    # Not SimpleQueue, which waits for ever if a signal comes just as its timeout ends.
+    outcomes: queue.Queue[BaseException | None] = queue.Queue()
     # Not Thread.join, which takes a thread for finished if the wait is interrupted.
     at_work = [threading.Lock() for _ in works]
 
@@ -45,45 +49,94 @@ def run_stoppably(works: Sequence[Work]) -> None:
         else:
             outcomes.put(None)
 
-    try:
-        for work, lock in zip(works, at_work, strict=True):
-            threading.Thread(target=attend, args=(work, lock), name="lazyexpr", daemon=True).start()
-        unfinished = len(works)
-        while unfinished:
-            locks.give_way_to_exit()
-            with contextlib.suppress(queue.Empty):
-                if error := outcomes.get(timeout=_PATIENCE):
-                    raise error
-                unfinished -= 1
-    finally:
-        stop.value = 1
-        with Deferred():
+    with Deferred() as signals:  # throughout, so that a second signal cannot cut the last wait short
+        try:
+            for work, lock in zip(works, at_work, strict=True):
+                threading.Thread(target=attend, args=(work, lock), name="lazyexpr", daemon=True).start()
+            unfinished = len(works)
+            while unfinished:
+                locks.give_way_to_exit()
+                signals.deliver()
+                with contextlib.suppress(queue.Empty):
+                    if error := outcomes.get(timeout=_PATIENCE):
+                        raise error
+                    unfinished -= 1
+        finally:
+            stop.value = 1
             for lock in at_work:
                 with lock:
                     pass
 
 
 class Deferred:
-    """A block that Ctrl-C waits for. The interrupt is delivered as the block ends."""
+    """A block that every signal with a Python handler waits for. The handlers run as the block ends."""
 
-    def __enter__(self) -> None:
-        self._frames: list[FrameType | None] = []
-        self._handler = _signal.getsignal(_signal.SIGINT)
-        if callable(self._handler):
-            # Setting Python's handler also replaces one that C code has put in front of it.
-            self._action = _SignalAction()
-            _sigaction(_signal.SIGINT, None, self._action)
-            try:
-                _signal.signal(_signal.SIGINT, self._hold)
-            except ValueError:  # only the main thread is interrupted
-                self._handler = None
+    __slots__ = ("_handlers", "_held", "_is_holding", "_replaced")
 
-    def _hold(self, _: int, frame: FrameType | None) -> None:
-        self._frames.append(frame)
+    def __enter__(self) -> Deferred:
+        self._handlers = _python_handlers()
+        self._replaced: list[tuple[int, object]] = []  # with the system's record of each signal
+        self._held: dict[int, FrameType | None] = {}
+        self._is_holding = True
+        try:
+            for number, handler in self._handlers.items():
+                # Setting Python's handler also resets the signal's flags, and any handler of C code's.
+                action = _SignalAction()
+                _sigaction(number, None, action)
+                self._replaced.append((number, action))
+                if (previous := _signal.signal(number, self)) != handler:  # a handler has just changed it
+                    _signal.signal(number, previous)
+        except BaseException as error:
+            if not _is_for_the_wrong_thread(error):
+                self.__exit__()
+                raise
+            self._replaced.clear()
+        return self
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        if self._is_holding:
+            self._held[number] = frame
+        else:  # another handler may have seen this object in place, and have put it back later
+            self._handlers[number](number, frame)
+
+    def deliver(self) -> None:
+        """Run the handlers of the signals that have come so far."""
+        while self._held:
+            number = min(self._held)
+            self._handlers[number](number, self._held.pop(number))
 
     def __exit__(self, *_: object) -> None:
-        if callable(self._handler):
-            _signal.signal(_signal.SIGINT, self._handler)
-            _sigaction(_signal.SIGINT, self._action, None)
-            if self._frames:
-                self._handler(_signal.SIGINT, self._frames[0])
+        self._is_holding = False
+        try:
+            while self._replaced:
+                number, action = self._replaced[-1]
+                handler = self._handlers[number]
+                if (current := _signal.getsignal(number)) is self:
+                    _signal.signal(number, handler)
+                if current is self or current == handler:  # or else a handler has chosen a new one
+                    _sigaction(number, action, None)
+                self._replaced.pop()
+            self.deliver()
+        except BaseException:  # one handler's exception must not cost the others their turn
+            if self._replaced or self._held:
+                self.__exit__()
+            raise
+
+
+_last_seen: tuple[list[object], dict[int, _Handler]] = [], {}
+
+
+def _python_handlers() -> dict[int, _Handler]:
+    """Nothing tells us when a handler is set, so every signal is looked at each time."""
+    global _last_seen
+    settings, (known, handlers) = list(map(_signal.getsignal, _CATCHABLE)), _last_seen
+    if settings != known:
+        handlers = {number: each for number, each in zip(_CATCHABLE, settings, strict=True) if callable(each)}
+        _last_seen = settings, handlers
+    return handlers
+
+
+def _is_for_the_wrong_thread(error: BaseException) -> bool:
+    """Only the main thread is interrupted, and elsewhere `signal` itself raises, with no frame below it."""
+    trace = error.__traceback__
+    return isinstance(error, ValueError) and trace is not None and trace.tb_next is None
