@@ -5,10 +5,13 @@ They are computed when the task ends: a pending result holds its inputs, so Dask
 free a chunk, and a reduction would gather the whole array in memory.
 """
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
+import dask.local
 from dask.array import register_chunk_type
-from dask.callbacks import Callback
+from dask.callbacks import local_callbacks
 from dask.sizeof import sizeof
 from dask.tokenize import normalize_token
 
@@ -24,6 +27,17 @@ __all__: list[str] = []
 def _after_local_task(key: Any, result: Any, *_: Any) -> None:
     parts = result.values() if type(result) is dict else [result]  # a mean's total and count, say
     evaluate(*(part for part in parts if isinstance(part, Tensor)))
+
+
+@contextlib.contextmanager
+def _local_callbacks(callbacks: Any = None) -> Iterator[list[Any]]:
+    """Gives every local compute our callback, which `Callback.register` would not.
+
+    A compute empties Dask's set of registered callbacks and puts back what it found. So one that starts
+    during another sees none, and if it also ends later, they are lost for good.
+    """
+    with local_callbacks(callbacks) as others:
+        yield [(None, None, None, _after_local_task, None), *others]
 
 
 def _bytes_held(tensor: Tensor) -> int:
@@ -51,6 +65,6 @@ def _check_now(node: Node) -> None:
 
 
 register_chunk_type(Tensor)
-Callback(posttask=_after_local_task).register()
+dask.local.local_callbacks = _local_callbacks
 sizeof.register(Tensor, _bytes_held)
 normalize_token.register(Tensor, _token)

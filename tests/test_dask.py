@@ -3,13 +3,16 @@
 import os
 import subprocess
 import sys
+import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import dask
 import dask.array as da
 import numpy as np
 import pytest
+from dask.callbacks import Callback
 from distributed import Client, LocalCluster, wait
 
 import lazyexpr as lx
@@ -77,8 +80,7 @@ def test_a_chain_of_dask_operations_is_one_kernel_for_each_chunk():
     assert lx.stats().fallbacks == before.fallbacks
 
 
-@pytest.mark.parametrize("reduction", [da.sum, da.mean])
-def test_a_reduction_lets_go_of_each_chunk(reduction):
+def assert_lets_go_of_each_chunk(reduction=da.sum, **options):
     made, most_alive = [], []
 
     def make(block):
@@ -88,11 +90,42 @@ def test_a_reduction_lets_go_of_each_chunk(reduction):
         return lx.asarray(array)
 
     array = da.empty(3200, chunks=100).map_blocks(make, meta=lx.zeros(0))
-    assert (
-        reduction(array * array).compute(scheduler="synchronous") == reduction(da.full(3200, 4.0)).compute()
-    )
+    total = reduction(array * array).compute(scheduler="synchronous", **options)
+    assert total == reduction(da.full(3200, 4.0)).compute()
     assert len(made) == 32
     assert max(most_alive) <= 2
+
+
+@pytest.mark.parametrize("reduction", [da.sum, da.mean])
+def test_a_reduction_lets_go_of_each_chunk(reduction):
+    assert_lets_go_of_each_chunk(reduction)
+
+
+def test_chunks_are_let_go_during_and_after_computes_that_overlap(monkeypatch):
+    monkeypatch.setattr(Callback, "active", Callback.active.copy())  # Dask is about to lose it
+
+    def begin(pool):
+        has_begun, may_end = threading.Event(), threading.Event()
+        task = dask.delayed(lambda: (has_begun.set(), may_end.wait(60)), pure=False)()
+        compute = pool.submit(task.compute, scheduler="synchronous")
+        has_begun.wait(60)
+        return compute, may_end
+
+    with ThreadPoolExecutor(2) as pool:
+        computes = [begin(pool), begin(pool)]
+        try:
+            assert_lets_go_of_each_chunk()
+        finally:
+            for compute, may_end in computes:
+                may_end.set()
+                compute.result()
+    assert_lets_go_of_each_chunk()
+
+
+def test_chunks_are_let_go_beside_the_users_own_callbacks():
+    keys = []
+    assert_lets_go_of_each_chunk(callbacks=[(None, None, lambda key, *_: keys.append(key), None, None)])
+    assert keys
 
 
 def test_dask_names_tensors_by_value():
