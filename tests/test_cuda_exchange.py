@@ -2,6 +2,7 @@
 so a missing wait gives stale or unwritten data.
 """
 
+import ctypes
 import gc
 import weakref
 
@@ -10,6 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import lazyexpr as lx
+from lazyexpr.runtime import dlpack
 from lazyexpr.runtime.cuda.driver import call, device
 from tests.support import host
 
@@ -55,6 +57,36 @@ class Producer:
         return self.tensor.__dlpack__(stream=stream, **options)
 
 
+class Managed(Producer):
+    def __init__(self, tensor):
+        super().__init__(tensor)
+        self.__dlpack_device__ = lambda: (13, 0)
+
+    def __dlpack__(self, **options):
+        capsule = super().__dlpack__(**options)
+        dlpack.device_field(capsule)[0] = 13
+        return capsule
+
+
+class VersionedHeader(ctypes.Structure):
+    """The start of `DLManagedTensorVersioned` in dlpack.h."""
+
+    _fields_ = (
+        ("major", ctypes.c_uint32),
+        ("minor", ctypes.c_uint32),
+        ("manager_ctx", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+        ("data", ctypes.c_void_p),
+    )
+
+    @classmethod
+    def of(cls, capsule):
+        signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        pointer = signature(("PyCapsule_GetPointer", ctypes.pythonapi))
+        return cls.from_address(pointer(capsule, b"dltensor_versioned"))
+
+
 def address_of(tensor):
     return tensor.__cuda_array_interface__["data"][0]
 
@@ -74,7 +106,7 @@ def test_the_interface_describes_the_tensor(gpu):
     assert not hasattr(lx.asarray(A), "__cuda_array_interface__")
 
 
-@pytest.mark.parametrize("lend", [Interface, Producer, lambda x: Producer(x, is_old=True)])
+@pytest.mark.parametrize("lend", [Interface, Producer, Managed])
 def test_both_sides_see_one_memory_and_pending_readers_keep_their_values(gpu, lend):
     x = gpu.asarray(A)
     y = lx.asarray(lend(x[::-1, 2::3]))
@@ -85,6 +117,51 @@ def test_both_sides_see_one_memory_and_pending_readers_keep_their_values(gpu, le
     assert y.device == "cuda:0"
     assert_array_equal(host(x), expected)
     assert_array_equal(host(before), A)
+
+
+@pytest.mark.parametrize("borrow", [lx.asarray, lx.from_dlpack])
+def test_an_array_from_an_unversioned_capsule_is_shared_but_not_written(gpu, borrow):
+    x = gpu.asarray(A)
+    y, own = borrow(Producer(x, is_old=True)), borrow(Producer(x, is_old=True), copy=True)
+    with pytest.raises(ValueError, match="read-only"):
+        y += 1
+    own += 1
+    x *= 2
+    assert_array_equal(host(y), A * 2)
+    assert_array_equal(host(own), A + 1)
+
+
+def test_a_producer_of_managed_memory_is_given_our_stream(gpu):
+    producer = Managed(gpu.asarray(A))
+    assert lx.from_dlpack(producer).device == "cuda:0"
+    assert producer.streams == [int(device("cuda:0").stream)]
+
+
+def test_a_capsule_says_whether_it_holds_a_copy_or_is_read_only(xp, gpu):
+    def flags(tensor, **options):
+        capsule = tensor.__dlpack__(max_version=(1, 0), **options)
+        header = VersionedHeader.of(capsule)
+        assert (header.data != x._node.address) == bool(header.flags & is_copied)
+        return header.flags
+
+    read_only, is_copied = 1, 2
+    x = xp.asarray(A)
+    frozen, elsewhere = lx.broadcast_to(x, A.shape), (2, 0) if x.device == "cpu" else (1, 0)
+    assert flags(x) == flags(x, copy=False) == flags(x, dl_device=x.__dlpack_device__()) == 0
+    assert flags(frozen) == read_only
+    assert flags(x, copy=True) == flags(frozen, copy=True) == flags(x.sum()) == is_copied
+    assert flags(x, dl_device=elsewhere) == flags(x, dl_device=elsewhere, copy=True) == is_copied
+
+
+def test_a_capsule_of_a_later_major_version_is_refused(gpu):
+    class Later(Producer):
+        def __dlpack__(self, **options):
+            capsule = super().__dlpack__(**options)
+            VersionedHeader.of(capsule).major = 2
+            return capsule
+
+    with pytest.raises(BufferError, match="DLPack 2"):
+        lx.from_dlpack(Later(gpu.asarray(A)))
 
 
 def test_exporting_protects_pending_readers(gpu):

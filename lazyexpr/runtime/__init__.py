@@ -5,6 +5,7 @@ runner       what a backend makes of a step
 cpu, cuda    the two backends
 compiler     from a kernel to a callable, through `disk_cache` and `jit`, which alone knows llvmlite
 workers      the pool of threads, whose size is set in `threads`
-interrupts   Ctrl-C in work that Python cannot see into
+interrupts   signals, such as Ctrl-C, in work that Python cannot see into
 memory       storages, and which of them are the same memory; large ones are reused through `pool`
+dlpack       the fields of DLPack's capsules
 """

@@ -10,14 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from lazyexpr.api.core.handle import READ_ONLY, VALUE, WRITABLE, export, on_host, share, wrap
+from lazyexpr.api.core.handle import READ_ONLY, VALUE, WRITABLE, export, on_host, owner, share, wrap
 from lazyexpr.engine import eager, transfers
 from lazyexpr.expression.node import load
+from lazyexpr.runtime import dlpack
 
 if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor
-
-_DL_CPU, _DL_CUDA = 1, 2  # DLPack's kinds of device
 
 # Each is called with the source and the new tensor after a copy between devices.
 transfer_listeners: list[Callable[[Tensor, Tensor], None]] = []
@@ -69,11 +68,12 @@ def to_numpy(x: Tensor, dtype: DTypeLike | None = None, copy: bool | None = None
 
 
 def dlpack_device(x: Tensor) -> tuple[int, int]:
-    return (_DL_CPU, 0) if x.device == "cpu" else (_DL_CUDA, int(x.device.removeprefix("cuda:")))
+    return (dlpack.CPU, 0) if x.device == "cpu" else (dlpack.CUDA, int(x.device.removeprefix("cuda:")))
 
 
 def _device_of_dlpack(kind: int, number: int) -> str:
-    return f"cuda:{number}" if kind == _DL_CUDA else "cpu"
+    """Managed memory counts as the GPU's: the host can reach it, but not in order with the GPU's work."""
+    return f"cuda:{number}" if kind in (dlpack.CUDA, dlpack.CUDA_MANAGED) else "cpu"
 
 
 def to_dlpack(
@@ -85,15 +85,21 @@ def to_dlpack(
     copy: bool | None = None,
 ) -> Any:
     if dl_device is not None and tuple(dl_device) != dlpack_device(x):
-        if copy is False or dl_device[0] not in (_DL_CPU, _DL_CUDA):
+        if copy is False or dl_device[0] not in (dlpack.CPU, dlpack.CUDA):
             raise BufferError(f"a tensor on {x.device} cannot be shared with DLPack device {dl_device}")
-        x, copy = to_device(x, _device_of_dlpack(*dl_device)), None
-    if x.device == "cpu":
-        return export(x).__dlpack__(stream=stream, max_version=max_version, copy=copy)
-    from lazyexpr.runtime.cuda import exchange
+        lent = owner(to_device(x, _device_of_dlpack(*dl_device)))
+    else:
+        lent = owner(x).copy("K") if copy else owner(x)
+    if lent.device == "cpu":
+        capsule = export(lent).__dlpack__(stream=stream, max_version=max_version)
+    else:
+        from lazyexpr.runtime.cuda import exchange
 
-    x = x.copy("K") if copy or x._access is VALUE else x
-    return exchange.to_dlpack(share(x), x._access is WRITABLE, stream, max_version, dlpack_device(x))
+        is_writable = lent._access is WRITABLE
+        capsule = exchange.to_dlpack(share(lent), is_writable, stream, max_version, dlpack_device(lent))
+    if lent is not x:
+        dlpack.mark_as_copy(capsule)
+    return capsule
 
 
 def cuda_array_interface(x: Tensor) -> dict[str, Any]:

@@ -4,7 +4,6 @@ NumPy builds and consumes the DLPack capsules, which differ from the CPU's only 
 ndarrays in between describe device memory, so they must never be read or leave this module.
 """
 
-import ctypes
 import weakref
 from typing import Any
 
@@ -12,26 +11,15 @@ import numpy as np
 
 from lazyexpr.dtypes import real_part, supported
 from lazyexpr.expression.layout import Layout, dense, strided
-from lazyexpr.runtime import memory
+from lazyexpr.runtime import dlpack, memory
 from lazyexpr.runtime.cuda import buffers, driver
 from lazyexpr.runtime.cuda.driver import Device
 from lazyexpr.runtime.memory import Located, Storage
 
-_ON_THE_CPU = 1, 0
+_ON_THE_CPU = dlpack.CPU, 0
 _LEGACY_STREAM, _NO_WAIT = 1, -1
-_DEVICE_FIELD = {b"dltensor": 8, b"dltensor_versioned": 40}  # its offset in each kind of capsule
 
 _lent: weakref.WeakSet[Storage] = weakref.WeakSet()
-
-_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
-
-
-def _device_field(capsule: object) -> Any:
-    name = _capsule_name(capsule)
-    return (ctypes.c_int32 * 2).from_address(_capsule_pointer(capsule, name) + _DEVICE_FIELD[name])
 
 
 def to_dlpack(
@@ -45,7 +33,7 @@ def to_dlpack(
     if stream not in (_LEGACY_STREAM, int(gpu.stream)):
         _lend(located[1], gpu)
     capsule = memory.as_ndarray(*located, is_writable).__dlpack__(max_version=max_version)
-    _device_field(capsule)[:] = dl_device
+    dlpack.device_field(capsule)[:] = dl_device
     return capsule
 
 
@@ -67,20 +55,20 @@ class _Disguised:
 
 
 def from_dlpack(producer: Any, device: str) -> tuple[Located, bool]:
-    """Also returns whether the memory may be written."""
+    """Also returns whether the memory may be written: not if the capsule cannot say, as JAX's cannot."""
     stream = int(driver.device(device).stream)
     try:
         capsule = producer.__dlpack__(stream=stream, max_version=(1, 0))
     except TypeError:  # a producer from before version 1
         capsule = producer.__dlpack__(stream=stream)
-    field, has_flags = _device_field(capsule), _capsule_name(capsule) != b"dltensor"
+    field, has_flags = dlpack.device_field(capsule), dlpack.is_versioned(capsule)
     truth, field[:] = field[:], _ON_THE_CPU
     try:
         array = np.from_dlpack(_Disguised(capsule))
     finally:
         field[:] = truth
     layout = strided(array.shape, supported(array.dtype), array.strides, device)
-    return _adopt(array, layout, array.ctypes.data), array.flags.writeable or not has_flags
+    return _adopt(array, layout, array.ctypes.data), has_flags and array.flags.writeable
 
 
 def to_interface(located: Located, is_writable: bool) -> dict[str, Any]:
