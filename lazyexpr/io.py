@@ -1,12 +1,13 @@
 """Tensors in files: NumPy's .npy and mshadow's binary records.
 
-A header is never trusted with memory, and a file that exists is replaced only by a complete one.
+A header is never trusted with memory, and a save that fails leaves the old file whole.
 """
 
 from __future__ import annotations
 
 import contextlib
 import errno
+import functools
 import io
 import math
 import operator
@@ -14,7 +15,7 @@ import os
 import stat
 import struct
 import tokenize
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import IO, TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -28,6 +29,7 @@ from lazyexpr.api.functions.creation import asarray
 from lazyexpr.api.protocols.pickling import little_endian
 from lazyexpr.api.protocols.pickling import unpickle as unpickle  # pickles find it here
 from lazyexpr.dtypes import DType, is_bfloat16, native, supported
+from lazyexpr.engine import saving
 from lazyexpr.expression.layout import MAX_AXES, Shape
 
 if TYPE_CHECKING:
@@ -39,19 +41,38 @@ File = str | os.PathLike[str] | IO[bytes]
 
 _CHUNK_BYTES = 1 << 20
 _LONGEST_NPY_HEADER = 10_000  # NumPy's own limit
-_NPY_HEADERS = {(1, 0): ("<H", npy.read_array_header_1_0), (2, 0): ("<I", npy.read_array_header_2_0)}
+_NPY_HEADERS = {
+    (1, 0): ("<H", npy.read_array_header_1_0),
+    (2, 0): ("<I", npy.read_array_header_2_0),
+    (3, 0): ("<I", npy.read_array_header_2_0),  # in UTF-8, which only the names of fields would show
+}
 
 
 def save(file: File, x: Any) -> None:
     """Write `x` in NumPy's format. A path gets the suffix .npy if it lacks it."""
     _check_file(file, "write")
-    array = _on_host(x)
-    if is_bfloat16(array.dtype):
+    x = to_ndarray(x) if isinstance(x, np.ndarray) else tensor_of(x)
+    if is_bfloat16(x.dtype):
         raise TypeError("the .npy format has no name for bfloat16: convert to float32 first")
     if isinstance(file, str | os.PathLike):
         file = os.fspath(file).removesuffix(".npy") + ".npy"
-    with _writing(file) as stream:
-        npy.write_array(_Sink(stream), array, allow_pickle=False)
+    _save(file, x, _write_npy, _npy_in_layout_of)
+
+
+def _write_npy(array: NDArray[Any], stream: IO[bytes]) -> None:
+    npy.write_array(_Sink(stream), array, allow_pickle=False)
+
+
+def _npy_in_layout_of(array: NDArray[Any], old: IO[bytes]) -> saving.Writer | None:
+    """The old header stays, whatever its version and order, if it describes the same shape and dtype."""
+    try:
+        shape, is_fortran, dtype = _npy_header(old)
+    except (EOFError, TypeError, ValueError):
+        return None
+    if (shape, dtype, _bytes_left(old)) != (array.shape, array.dtype, array.nbytes):
+        return None
+    header = os.pread(old.fileno(), old.tell(), 0)
+    return functools.partial(_write_elements, header, array.T if is_fortran else array)
 
 
 def load(
@@ -81,7 +102,7 @@ def _npy_header(stream: IO[bytes]) -> tuple[Shape, bool, DType]:
     magic = _read_start(stream, npy.MAGIC_LEN)
     version = magic[-2], magic[-1]
     if not magic.startswith(npy.MAGIC_PREFIX) or version not in _NPY_HEADERS:
-        raise ValueError("not a .npy file of version 1 or 2 (archives and pickles are not read)")
+        raise ValueError("not a .npy file of version 1, 2 or 3 (archives and pickles are not read)")
     length_format, parse = _NPY_HEADERS[version]
     prefix = _read(stream, struct.calcsize(length_format))
     (length,) = struct.unpack(length_format, prefix)
@@ -107,13 +128,23 @@ def save_mshadow(file: File, x: Any) -> None:
     x = tensor_of(x)
     if not x.ndim or max(x.shape) >> 32:
         raise ValueError(f"a record needs at least one axis, and extents below 2**32, not shape {x.shape}")
-    array = _on_host(x)
-    with _writing(file) as stream:
-        sink = _Sink(stream)
-        sink.write(struct.pack(f"<{x.ndim}I", *x.shape[::-1]))
-        data = little_endian(np.ascontiguousarray(array, native(array.dtype))).reshape(-1).view(np.uint8)
-        for start in range(0, data.size, _CHUNK_BYTES):
-            sink.write(data[start : start + _CHUNK_BYTES].data)
+    _save(file, x, _write_record, _record_in_layout_of)
+
+
+def _record_header(array: NDArray[Any]) -> bytes:
+    return struct.pack(f"<{array.ndim}I", *array.shape[::-1])
+
+
+def _write_record(array: NDArray[Any], stream: IO[bytes]) -> None:
+    _write_elements(
+        _record_header(array), little_endian(array.astype(native(array.dtype), copy=False)), stream
+    )
+
+
+def _record_in_layout_of(array: NDArray[Any], old: IO[bytes]) -> saving.Writer | None:
+    header = _record_header(array)
+    is_alike = old.read(len(header)) == header and _bytes_left(old) == array.nbytes
+    return functools.partial(_write_record, array) if is_alike else None
 
 
 def load_mshadow(file: File, ndim: int, dtype: DTypeLike = "float32", *, device: str | None = None) -> Tensor:
@@ -132,8 +163,8 @@ def _check_file(file: File, method: str) -> None:
         raise TypeError(f"file must be a path or a binary stream, not {type(file).__name__}")
 
 
-def _on_host(x: Any) -> NDArray[Any]:
-    return to_ndarray(x) if isinstance(x, np.ndarray) else read(tensor_of(x))
+def _on_host(x: Tensor | NDArray[Any]) -> NDArray[Any]:
+    return x if isinstance(x, np.ndarray) else read(x)
 
 
 def _reading(file: File) -> contextlib.AbstractContextManager[IO[bytes]]:
@@ -141,29 +172,32 @@ def _reading(file: File) -> contextlib.AbstractContextManager[IO[bytes]]:
     return open(file, "rb") if isinstance(file, str | os.PathLike) else contextlib.nullcontext(file)
 
 
-@contextlib.contextmanager
-def _writing(file: File) -> Iterator[IO[bytes]]:
-    """A stream whose bytes reach a path all at once, or not at all."""
-    if not isinstance(file, str | os.PathLike):
-        yield file
-        return
-    if os.path.exists(file) and not os.path.isfile(file):  # a pipe or a device must not be replaced
-        with open(file, "wb") as stream:
-            yield stream
-        return
-    path = os.path.realpath(file)
-    draft = os.path.join(os.path.dirname(path), f".lazyexpr-{os.urandom(8).hex()}.tmp")
-    try:
-        with open(draft, "xb") as stream:
-            with contextlib.suppress(FileNotFoundError), open(path, "r+b") as old:  # fails if it is read-only
-                os.fchmod(stream.fileno(), stat.S_IMODE(os.fstat(old.fileno()).st_mode))
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        os.replace(draft, path)
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.remove(draft)
+def _save(
+    file: File,
+    x: Tensor | NDArray[Any],
+    write: Callable[[NDArray[Any], IO[bytes]], None],
+    in_layout_of: Callable[[NDArray[Any], IO[bytes]], saving.Writer | None],
+) -> None:
+    if isinstance(file, str | os.PathLike):
+        array = _on_host(x)
+        saving.save_to_path(
+            os.fspath(file), functools.partial(write, array), functools.partial(in_layout_of, array)
+        )
+    elif saving.prepare_stream(file):  # the elements may lie in the very bytes that are written
+        write(_on_host(x).copy("A"), file)
+    else:
+        write(_on_host(x), file)
+
+
+def _write_elements(header: bytes, array: NDArray[Any], stream: IO[bytes]) -> None:
+    """In C order, a piece at a time, since a mapped array may be larger than memory."""
+    sink, count = _Sink(stream), _CHUNK_BYTES // array.itemsize
+    sink.write(header)
+    elements = array.view(f"V{array.itemsize}")
+    for piece in np.nditer(
+        elements, ["external_loop", "buffered", "zerosize_ok"], order="C", buffersize=count
+    ):
+        sink.write(np.asarray(piece).tobytes())
 
 
 class _Sink:

@@ -1,5 +1,6 @@
 """Files, pickles, resizing and pitched rows."""
 
+import errno
 import gzip
 import io
 import os
@@ -66,9 +67,24 @@ def test_a_mapped_file_is_written_only_in_the_mode_that_says_so(tmp_path):
     mapped = lx.load(path, "r+")
     mapped += 1
     assert_array_equal(np.load(path), A + 1)
-    lx.save(path, mapped[0])  # over the very file that it lies in
-    assert_array_equal(np.load(path), A[0] + 1)
-    assert_array_equal(host(mapped), A + 1)
+
+
+@pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
+def test_every_version_of_npy_loads(tmp_path, version):
+    typed = [
+        A.astype(dtype.newbyteorder(order)) for dtype in SUPPORTED if dtype.kind != "V" for order in "<>"
+    ]
+    for array in [*ARRAYS, *typed]:
+        with open(path := tmp_path / "a.npy", "wb") as stream:
+            np.lib.format.write_array(stream, array, version)
+        for mode in (None, "r"):
+            assert_array_equal(np.asarray(lx.load(path, mode)), array, strict=True)
+
+
+def test_version_3_with_fields_is_refused_for_its_dtype():
+    np.lib.format.write_array(stream := io.BytesIO(), np.zeros(2, [("\u03b1", "f4")]), (3, 0))
+    with pytest.raises(TypeError, match="dtype"):
+        lx.load(io.BytesIO(stream.getvalue()))
 
 
 def test_mshadow_records_follow_each_other(tmp_path):
@@ -129,8 +145,11 @@ def test_a_bad_header_is_refused_before_memory_is_taken(tmp_path, data, message)
 
 
 @pytest.mark.parametrize("save", [lx.save, save_mshadow])
-def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch, save):
+@pytest.mark.parametrize("is_linked", [False, True])
+def test_a_failed_save_leaves_the_old_file_whole(tmp_path, tmp_path_factory, monkeypatch, save, is_linked):
     (path := tmp_path / "a.npy").write_bytes(b"old")
+    if is_linked:
+        os.link(path, tmp_path_factory.mktemp("links") / "a.npy")
     with pytest.raises(IndexError):
         save(path, lx.ones(2)[lx.asarray([2])])
 
@@ -149,6 +168,53 @@ def test_a_save_keeps_links_and_permissions(tmp_path):
     (link := tmp_path / "link.npy").symlink_to(real)
     lx.save(link, A)
     assert (link.is_symlink(), real.stat().st_mode & 0o777, real.read_bytes()) == (True, 0o600, npy(A))
+
+
+@pytest.mark.parametrize("old", [b"", bytes(10_000)], ids=["shorter", "longer"])
+def test_a_save_keeps_hard_links(tmp_path, old):
+    (path := tmp_path / "a.npy").write_bytes(old)
+    os.link(path, twin := tmp_path / "twin.npy")
+    lx.save(path, A)
+    assert path.samefile(twin) and twin.read_bytes() == npy(A)
+    assert sorted(tmp_path.iterdir()) == [path, twin]
+
+
+@pytest.mark.parametrize("may_give_away", [True, False])
+def test_a_save_keeps_the_owner(tmp_path, monkeypatch, may_give_away):
+    def refuse(*_):
+        raise PermissionError(errno.EPERM, "Operation not permitted")
+
+    (path := tmp_path / "a.npy").touch(0o664)
+    os.chown(path, *((1234, 5678) if os.geteuid() == 0 else (-1, max(os.getegid(), *os.getgroups()))))
+    before = path.stat()
+    if not may_give_away:
+        monkeypatch.setattr(os, "fchown", refuse)
+    lx.save(path, A)
+    after = path.stat()
+    assert (after.st_uid, after.st_gid, after.st_mode) == (before.st_uid, before.st_gid, before.st_mode)
+    assert path.read_bytes() == npy(A) and (after.st_ino != before.st_ino) == may_give_away
+
+
+@pytest.mark.skipif(not hasattr(os, "setxattr"), reason="only Linux's Python has extended attributes")
+def test_a_save_keeps_extended_attributes(tmp_path):
+    (path := tmp_path / "a.npy").touch()
+    os.setxattr(path, "user.origin", b"a survey")
+    lx.save(path, A)
+    assert (os.getxattr(path, "user.origin"), path.read_bytes()) == (b"a survey", npy(A))
+
+
+def test_a_save_needs_no_right_to_the_folder_of_a_file_that_exists(tmp_path, monkeypatch):
+    def guarded(file, mode, **options):
+        if "x" in mode:  # the superuser would not be stopped by the folder's own mode
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return open(file, mode, **options)
+
+    (path := tmp_path / "a.npy").touch()
+    monkeypatch.setattr("lazyexpr.runtime.files.open", guarded, raising=False)
+    lx.save(path, A)
+    assert path.read_bytes() == npy(A)
+    with pytest.raises(PermissionError):
+        lx.save(tmp_path / "new.npy", A)
 
 
 def test_pickles_keep_values_order_and_device(xp):

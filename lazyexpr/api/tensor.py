@@ -34,6 +34,7 @@ from lazyexpr.dtypes import DType, supported
 from lazyexpr.engine import evaluation
 from lazyexpr.expression import operations
 from lazyexpr.expression.node import Node
+from lazyexpr.runtime import maps
 
 
 class Tensor(Conversions, Arithmetic):
@@ -184,6 +185,12 @@ class Tensor(Conversions, Arithmetic):
         if np.ndim(value):
             raise ValueError("fill takes a single value: assign an array with t[...] = array")
         store(self, value)
+
+    def flush(self) -> None:
+        """As `numpy.memmap.flush`: if the tensor lies in a file, wait until its changes are on the disk."""
+        node = self._node
+        if node.op is operations.LOAD and (mapped := node.storage.map):
+            maps.flush(mapped.start, max(mapped.stop, node.address + node.layout.high))
 
     def conj(self) -> Tensor:
         """The complex conjugate."""

@@ -8,6 +8,7 @@ writes       assignment, in place or through temporaries
 readers      keeps pending expressions from seeing a write
 overlap      whether loads share memory
 scatters     assignment at computed positions
+saving       writes to files, which tensors may be mapped from
 transfers    copies between devices
 eager        runs every operation at once in NumPy, for debugging
 recording    the hook through which `fuse` watches

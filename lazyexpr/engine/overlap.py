@@ -15,10 +15,19 @@ _MOST_INTERLEAVED = 256  # loads whose ranges of addresses all meet, as a matrix
 
 def overlaps(first: Node, second: Node) -> bool:
     """Whether two loads may have a byte in common."""
+    if first.storage.map and _are_in_two_maps_of_a_file(first.storage, second.storage):
+        return True
     a, b = first.layout, second.layout
     if first.address + a.low >= second.address + b.high or second.address + b.low >= first.address + a.high:
         return False
     return first.address == second.address or _meet(a, b, second.address - first.address)
+
+
+def _are_in_two_maps_of_a_file(first: memory.Storage, second: memory.Storage) -> bool:
+    """If so, their addresses say nothing."""
+    if not (first.map and second.map):
+        return False
+    return first.extent is second.extent and first.map.start != second.map.start
 
 
 @functools.lru_cache(maxsize=1024)
@@ -34,7 +43,11 @@ def _meet(first: Layout, second: Layout, distance: int) -> bool:
 def any_overlap(loads: Iterable[Node]) -> bool:
     """Whether any two of the loads may have a byte in common."""
     unfinished: list[Node] = []
+    earliest: dict[memory.Extent, memory.Storage] = {}
     for node in sorted(loads, key=lambda node: node.address + node.layout.low):
+        storage = node.storage
+        if storage.map and _are_in_two_maps_of_a_file(earliest.setdefault(storage.extent, storage), storage):
+            return True
         start = node.address + node.layout.low
         unfinished = [other for other in unfinished if other.address + other.layout.high > start]
         if len(unfinished) >= _MOST_INTERLEAVED or any(overlaps(other, node) for other in unfinished):

@@ -83,9 +83,10 @@ def _nbytes(nodes: Iterable[Node]) -> int:
 
 def _snapshot(loads: Sequence[Node], reason: str) -> None:
     """Move the loads' users to a copy: of the whole range once, or of each load if that is less."""
-    groups: dict[memory.Extent, list[Node]] = {}
+    groups: dict[object, list[Node]] = {}
     for node in loads:
-        groups.setdefault(node.storage.extent, []).append(node)
+        mapped = node.storage.map  # the addresses between two maps of a file may be nobody's
+        groups.setdefault(mapped.start if mapped else node.storage.extent, []).append(node)
     for group in groups.values():
         start, span = _span(group)
         count_copy(reason)

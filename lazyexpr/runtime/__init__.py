@@ -7,5 +7,7 @@ compiler     from a kernel to a callable, through `disk_cache` and `jit`, which 
 workers      the pool of threads, whose size is set in `threads`
 interrupts   signals, such as Ctrl-C, in work that Python cannot see into
 memory       storages, and which of them are the same memory; large ones are reused through `pool`
+maps         which file lies behind a piece of memory
+files        replacing a file's contents, all or nothing
 dlpack       the fields of DLPack's capsules
 """

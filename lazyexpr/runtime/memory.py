@@ -17,11 +17,11 @@ from numpy.typing import NDArray
 
 from lazyexpr import locks
 from lazyexpr.expression.layout import Layout, strided
-from lazyexpr.runtime import interrupts, pool
+from lazyexpr.runtime import interrupts, maps, pool
 
 
 class Extent:
-    """A range of addresses that no other extent overlaps."""
+    """A range of addresses that no other extent overlaps, or else all the maps of one file."""
 
     __slots__ = ("__weakref__", "members", "watched")
 
@@ -37,13 +37,14 @@ class Extent:
 class Storage:
     """Keeps memory alive. Loads, exported arrays and running plans all hold it."""
 
-    __slots__ = ("__weakref__", "address", "extent", "nbytes", "owner")
+    __slots__ = ("__weakref__", "address", "extent", "map", "nbytes", "owner")
 
     def __init__(self, owner: object, address: int, nbytes: int) -> None:
         self.owner = owner
         self.address = address
         self.nbytes = nbytes
         self.extent = Extent()
+        self.map: maps.Map | None = None  # set once it is exposed, if it lies in a file
 
 
 Located = tuple[Layout, Storage, int]  # with the address of the first element
@@ -105,6 +106,7 @@ class _Record(NamedTuple):
 
 _records: list[_Record] = []  # of the exposed extents: disjoint, and in order of address
 _records_before_sweep = 0
+_files: weakref.WeakValueDictionary[maps.File | None, Extent] = weakref.WeakValueDictionary()
 _START, _STOP = operator.itemgetter(0), operator.itemgetter(1)
 
 
@@ -119,6 +121,8 @@ def expose(storage: Storage) -> None:
             if (other := record.extent()) is not None:
                 start, stop = min(start, record.start), max(stop, record.stop)
                 extents.append(other)
+        if len(extents) == 1 and _join_file(storage):
+            return
         members = weakref.WeakSet([storage])
         record = _Record(start, stop, weakref.ref(extents[-1]))
         # Ctrl-C must not leave two old extents half joined. The new one alone would be dropped.
@@ -131,9 +135,30 @@ def expose(storage: Storage) -> None:
             _forget_dead_extents()
 
 
+def _join_file(storage: Storage) -> bool:
+    """Returns whether it lies in a map. A file's extent has no record, as its maps come and go."""
+    if isinstance(storage.owner, np.ndarray):
+        storage.map = maps.behind(storage.owner, storage.address)
+    if storage.map is None:
+        return False
+    storage.extent.members = weakref.WeakSet([storage])
+    if (extent := _files.setdefault(storage.map.identity, storage.extent)) is not storage.extent:
+        _merge(storage.extent, into=extent)
+    return True
+
+
+def storages_in(found: list[maps.Map]) -> list[Storage]:
+    """The storages that may lie in the files behind these maps."""
+    with locks.registry:
+        extents = [_files.get(identity) for identity in {each.identity for each in found}]
+        return [storage for extent in extents if extent for storage in extent.members or ()]
+
+
 def is_exposed(start: int, stop: int) -> bool:
     """Whether any tensor may lie in this range of outside memory."""
     with locks.registry:
+        if _files and any(each.identity in _files for each in maps.alive_in(start, stop)):
+            return True
         return any(record.extent() is not None for record in _records[_overlapping(start, stop)])
 
 
