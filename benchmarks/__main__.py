@@ -33,8 +33,9 @@ def main():
     if unknown := set(options.sections) - set(SECTIONS):
         cli.error(f"no such section: {', '.join(unknown)}")
 
-    from benchmarks import costs, indexing, monte_carlo, numpy_programs, race, sweep
+    from benchmarks import costs, indexing, monte_carlo, race, sweep
     from benchmarks.awkward import AWKWARD
+    from benchmarks.numpy_programs import harness
     from benchmarks.workloads import WORKLOADS
 
     def racing(workloads):
@@ -50,7 +51,7 @@ def main():
         "memory": costs.memory,
         "indexing": indexing.run,
         "option": monte_carlo.run,
-        "programs": numpy_programs.run,
+        "programs": harness.run,
         "sweep": lambda: sweep.run(options.plot),
     }
     with tempfile.TemporaryDirectory() as os.environ["LAZYEXPR_CACHE_DIR"]:  # so that first calls compile

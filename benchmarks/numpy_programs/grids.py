@@ -1,6 +1,9 @@
 """Time stepping on grids. `size` is roughly the number of cells."""
 
+from benchmarks.numpy_programs.catalogue import program
 
+
+@program(size=10**6, small=900)
 def heat_2d(np, size, steps=30):
     """Explicit diffusion on a plate with one hot edge and two insulated ones."""
     n = round(size**0.5)
@@ -18,6 +21,7 @@ def heat_2d(np, size, steps=30):
     return (u,)
 
 
+@program(size=10**6, small=900)
 def wave_3d(np, size, steps=20):
     """A pulse in a layered medium, by leapfrog."""
     n = round(size ** (1 / 3))
@@ -40,6 +44,7 @@ def wave_3d(np, size, steps=20):
     return u, np.sum(u**2)
 
 
+@program(size=10**6, small=900)
 def cavity_flow(np, size, steps=3):
     """A lid-driven cavity by projection. The pressure is iterated until it stops changing."""
     n = round(size**0.5)
@@ -80,6 +85,7 @@ def cavity_flow(np, size, steps=3):
     return u, v, p, iterations
 
 
+@program(size=10**6, small=900)
 def gray_scott(np, size, steps=20):
     """Reaction and diffusion on a torus, with neighbours by `roll`."""
     n = round(size**0.5)
@@ -98,6 +104,7 @@ def gray_scott(np, size, steps=20):
     return a, b
 
 
+@program(size=10**6, small=900)
 def life(np, size, steps=30):
     """Conway's game, with its rules applied through masks."""
     n = round(size**0.5)
@@ -118,6 +125,7 @@ def life(np, size, steps=30):
     return board, np.array(population)
 
 
+@program(size=10**6, small=900)
 def vertical_mixing(np, size, steps=3):
     """Implicit diffusion down each column of an ocean: a tridiagonal sweep over horizontal slices."""
     levels = 20

@@ -1,6 +1,9 @@
 """Programs that walk through arrays an element or a short slice at a time, where nothing can fuse."""
 
+from benchmarks.numpy_programs.catalogue import program
 
+
+@program(size=20_000, small=900)
 def gauss_seidel(np, size):
     n = round(size**0.5)
     u = np.zeros((n, n))
@@ -12,6 +15,7 @@ def gauss_seidel(np, size):
     return (u,)
 
 
+@program(size=20_000, small=900)
 def edit_distance(np, size):
     """Indexed as a list of lists would be."""
     n = round(size**0.5)
@@ -25,6 +29,7 @@ def edit_distance(np, size):
     return (table,)
 
 
+@program(size=20_000, small=900)
 def pendulum(np, size):
     angle, speed = np.empty(size), np.empty(size)
     angle[0], speed[0] = 1.0, 0.0
@@ -34,6 +39,7 @@ def pendulum(np, size):
     return angle, speed
 
 
+@program(size=20_000, small=900)
 def lorenz(np, size):
     """Runge-Kutta steps on a vector of three numbers."""
 
@@ -59,6 +65,7 @@ def _positive_definite(np, size):
     return factor @ factor.T + n * np.eye(n)
 
 
+@program(size=20_000, small=900)
 def cholesky(np, size):
     """Its slices have every length up to the matrix's."""
     a = _positive_definite(np, size)
@@ -70,6 +77,7 @@ def cholesky(np, size):
     return (lower,)
 
 
+@program(size=20_000, small=900)
 def elimination(np, size):
     """Gaussian elimination a row at a time, and back substitution."""
     a = _positive_definite(np, size)
@@ -85,6 +93,7 @@ def elimination(np, size):
     return (x,)
 
 
+@program(size=20_000, small=900)
 def pair_forces(np, size):
     """Forces between particles, one pair of 3-vectors at a time."""
     n = round(size**0.5)

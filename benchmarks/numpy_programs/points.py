@@ -1,6 +1,9 @@
 """Programs over many points. `size` is roughly the number of elements in their largest arrays."""
 
+from benchmarks.numpy_programs.catalogue import program
 
+
+@program(size=10**6, small=900)
 def equation_of_state(np, size, steps=5):
     """Density and its sensitivities for a seawater-like fluid, warmed step by step.
 
@@ -31,6 +34,7 @@ def equation_of_state(np, size, steps=5):
     return rho, np.array(means)
 
 
+@program(size=10**6, small=900)
 def n_body(np, size, steps=5):
     """Softened gravity between all pairs, by leapfrog."""
     n = round(size**0.5)
@@ -53,6 +57,7 @@ def n_body(np, size, steps=5):
     return position, 0.5 * np.sum(mass[:, None] * velocity**2)
 
 
+@program(size=10**6, small=900)
 def mandelbrot(np, size, steps=30):
     """Escape times, updating only the points that have not yet escaped."""
     n = round(size**0.5)
@@ -66,6 +71,7 @@ def mandelbrot(np, size, steps=30):
     return (counts,)
 
 
+@program(size=10**6, small=900)
 def k_means(np, size, steps=8):
     """Lloyd's algorithm for eight clusters in four dimensions."""
     k, dimensions = 8, 4
@@ -83,6 +89,7 @@ def k_means(np, size, steps=8):
     return centres, np.bincount(labels)
 
 
+@program(size=10**6, small=900)
 def implied_volatility(np, size, steps=20):
     """Newton's method on the Black-Scholes formula, until every price is matched."""
     rng = np.random.default_rng(0)
@@ -109,6 +116,7 @@ def implied_volatility(np, size, steps=20):
     return (sigma,)
 
 
+@program(size=10**6, small=900)
 def softmax_regression(np, size, steps=10):
     """Gradient descent on a classifier of ten classes, with matrix products."""
     features, classes = 10, 10
