@@ -91,6 +91,18 @@ def test_a_fused_write_to_a_memmap_spares_the_readers_of_another_map(path):
         assert_array_equal(host(pending), (A + turn) * 2)
 
 
+def test_a_trace_on_two_files_is_not_replayed_on_two_maps_of_one(path):
+    @lx.fuse
+    def transpose(out, x):
+        out[...] = x.T
+
+    np.save(other := path.with_name("b.npy"), A)
+    for source in (other, other, other, path, path, path):  # each pair may get the last one's addresses
+        before = np.load(source)
+        transpose(lx.load(path, "r+"), lx.load(source, "r"))
+        assert_array_equal(np.load(path), before.T)
+
+
 def test_maps_are_told_apart_where_the_system_lists_them(tmp_path):
     for name in "ab":
         np.save(tmp_path / f"{name}.npy", A)

@@ -159,7 +159,8 @@ class Fused(Transparent):
             return arguments.call(self.__wrapped__, evaluates=True)
         # A fingerprint cannot tell one array that comes twice from two views that are alike, but `is` can.
         has_twins = len({(node.address, node.layout) for node in nodes}) < len(nodes)
-        if fingerprint is not None and not (state.tensors or has_twins):
+        may_share_a_file = sum(node.storage.map is not None for node in nodes) > 1  # which no address shows
+        if fingerprint is not None and not (state.tensors or has_twins or may_share_a_file):
             positions = [place for place, x in enumerate(arguments.originals) if type(x) not in WEAK]
             ranges = list(map(span, nodes))
             written = [(positions[source], *ranges[source]) for source in trace.written]
