@@ -266,6 +266,18 @@ def test_every_held_signal_is_delivered_even_if_an_earlier_handler_raises():
     assert seen == ["the block ended", signal.SIGUSR2]
 
 
+def test_a_holder_that_was_left_in_place_passes_signals_on_and_is_then_removed():
+    with handling(signal.SIGALRM, expire):
+        with interrupts.Deferred():
+            holder = signal.getsignal(signal.SIGALRM)
+        signal.signal(signal.SIGALRM, holder)
+        with pytest.raises(TimeoutError):
+            signal.raise_signal(signal.SIGALRM)
+        with interrupts.Deferred():
+            pass
+        assert signal.getsignal(signal.SIGALRM) is expire
+
+
 def test_a_handler_that_returns_lets_long_work_go_on_and_may_set_another():
     has_run, stops = threading.Event(), []
 

@@ -96,7 +96,7 @@ class Deferred:
     def __call__(self, number: int, frame: FrameType | None) -> None:
         if self._is_holding:
             self._held[number] = frame
-        else:  # another handler may have seen this object in place, and have put it back later
+        else:  # a burst of exceptions has left this object in place, until the next block ends
             self._handlers[number](number, frame)
 
     def deliver(self) -> None:
@@ -111,6 +111,8 @@ class Deferred:
             while self._replaced:
                 number, action = self._replaced[-1]
                 handler = self._handlers[number]
+                while isinstance(handler, Deferred) and not handler._is_holding:
+                    handler = handler._handlers[number]
                 if (current := _signal.getsignal(number)) is self:
                     _signal.signal(number, handler)
                 if current is self or current == handler:  # or else a handler has chosen a new one
