@@ -278,6 +278,29 @@ def test_a_holder_that_was_left_in_place_passes_signals_on_and_is_then_removed()
         assert signal.getsignal(signal.SIGALRM) is expire
 
 
+def test_two_timeouts_on_the_way_into_a_block_do_not_leave_ctrl_c_held():
+    def second(frame, event, _):
+        if event == "call":
+            raise TimeoutError
+
+    def first(*_):
+        sys.settrace(second)
+        raise TimeoutError
+
+    def strike(*_):
+        if isinstance(signal.getsignal(signal.SIGINT), interrupts.Deferred):
+            signal.raise_signal(signal.SIGALRM)
+
+    tracer = sys.gettrace()
+    with handling(signal.SIGINT, signal.default_int_handler), handling(signal.SIGALRM, first):
+        with pytest.raises(TimeoutError):
+            sys.setprofile(strike)
+            interrupts.Deferred().__enter__()
+        sys.settrace(tracer)
+        with pytest.raises(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+
+
 def test_a_handler_that_returns_lets_long_work_go_on_and_may_set_another():
     has_run, stops = threading.Event(), []
 

@@ -87,6 +87,7 @@ class Deferred:
                 if (previous := _signal.signal(number, self)) != handler:  # a handler has just changed it
                     _signal.signal(number, previous)
         except BaseException as error:
+            self._is_holding = False  # before any call, in which a second handler might raise
             if not _is_for_the_wrong_thread(error):
                 self.__exit__()
                 raise
