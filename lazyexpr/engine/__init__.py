@@ -10,6 +10,7 @@ guards       does the same for writes that the engine cannot see, with copies an
 failures     gives an error in the data its cause and its line
 overlap      whether loads share memory
 scatters     assignment at computed positions
+saving       writes to files, which tensors may be mapped from
 transfers    copies between devices
 eager        runs every operation at once in NumPy, for debugging
 recording    the hook through which `fuse` watches
