@@ -1,6 +1,6 @@
 """Where the user's program is, for errors that come later than the line that caused them."""
 
-import inspect
+import sys
 from collections.abc import Iterator
 from types import CodeType, FrameType
 from typing import NamedTuple
@@ -23,9 +23,10 @@ class Position(NamedTuple):
 
 
 def _frames() -> Iterator[FrameType]:
-    frame = inspect.currentframe()
-    while frame and (frame := frame.f_back):
+    frame: FrameType | None = sys._getframe(2)
+    while frame:
         yield frame
+        frame = frame.f_back
 
 
 def _is_users(frame: FrameType) -> bool:
@@ -40,7 +41,8 @@ def users_line() -> Line:
 
 
 def position() -> Position:
-    frames = list(_frames())
-    depth = next((place for place, frame in enumerate(frames, 1) if _is_users(frame)), len(frames))
-    instructions = [(frame.f_code, frame.f_lasti) for frame in frames]
+    # No frame is kept, since this function's own would make a cycle that held every caller's variables.
+    stack = [(_is_users(frame), (frame.f_code, frame.f_lasti)) for frame in _frames()]
+    depth = next((place for place, (is_users, _) in enumerate(stack, 1) if is_users), len(stack))
+    instructions = [instruction for _, instruction in stack]
     return Position(users_line(), instructions[depth:], tuple(instructions[:depth]))

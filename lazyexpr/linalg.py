@@ -12,10 +12,10 @@ from numpy.typing import DTypeLike
 
 from lazyexpr.api.core.arguments import Axes
 from lazyexpr.api.core.fallback import by_numpy, several_by_numpy
-from lazyexpr.api.core.handle import READ_ONLY, view
+from lazyexpr.api.core.handle import READ_ONLY, result, view
+from lazyexpr.api.core.maps import root_of_size
 from lazyexpr.api.core.operands import tensor_of
 from lazyexpr.api.functions import products, reductions
-from lazyexpr.api.functions.elementwise import root, where
 from lazyexpr.api.functions.joining import stack
 from lazyexpr.api.functions.products import matmul, tensordot, vecdot
 from lazyexpr.api.functions.shapes import matrix_transpose, unstack
@@ -73,7 +73,7 @@ def vector_norm(x: Any, /, *, axis: Axes | None = None, keepdims: bool = False, 
     x = x.astype(F64) if x.dtype.kind in "biu" else x
     if ord == 2:
         squares = x.real**2 + x.imag**2 if x.dtype.kind == "c" else x**2
-        return root(reductions.sum(squares, axis, keepdims=keepdims))
+        return result(root_of_size(reductions.sum(squares, axis, keepdims=keepdims)._node))
     sizes = abs(x)
     if ord == 0:
         return reductions.sum(x != 0, axis, sizes.dtype, keepdims=keepdims)
@@ -83,15 +83,8 @@ def vector_norm(x: Any, /, *, axis: Axes | None = None, keepdims: bool = False, 
         return reductions.max(sizes, axis, keepdims=keepdims)
     if ord in (1, math.inf):  # the largest of no sizes is 0, as is their sum
         return reductions.sum(sizes, axis, keepdims=keepdims)
-    total = reductions.sum(_power_of_size(sizes, float(ord)), axis, keepdims=keepdims)
-    return _power_of_size(total, 1 / float(ord))
-
-
-def _power_of_size(size: Tensor, exponent: float) -> Tensor:
-    """Where the slope at zero would be infinite, it is the subgradient 0."""
-    if not 0 < exponent < 1:
-        return size**exponent
-    return where(size == 0, 0, where(size == 0, 1, size) ** exponent)
+    powers = result(root_of_size(sizes._node, 1 / ord)) if 0 < ord < 1 else sizes ** float(ord)
+    return result(root_of_size(reductions.sum(powers, axis, keepdims=keepdims)._node, float(ord)))
 
 
 def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: float | str = "fro") -> Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 
 import lazyexpr as lx
 
-_CREATION = {"asarray", "empty", "zeros", "ones", "full", "arange", "linspace", "eye"}
+_CREATION = {"empty", "zeros", "ones", "full", "arange", "linspace", "eye"}
 
 
 class Namespace:
@@ -20,6 +20,12 @@ class Namespace:
     def __getattr__(self, name):
         member = getattr(lx, name)
         return functools.partial(member, device=self.device) if name in _CREATION else member
+
+    def asarray(self, x, *arguments, **options):
+        """An ndarray is read where it lies, so that kernels meet its layout and aliasing, and not a copy's."""
+        if self.device == "cpu" and isinstance(x, np.ndarray) and not arguments and not options:
+            options["copy"] = False
+        return lx.asarray(x, *arguments, **{"device": self.device, **options})
 
     def size(self, real, simulated):
         """A size for real hardware, or a smaller one for the interpreted GPU."""

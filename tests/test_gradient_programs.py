@@ -17,7 +17,7 @@ def program(m, seed, x):
     def pick(choices):
         return choices[generator.integers(len(choices))]
 
-    arrays = [x, m.ones((3, 3)), m.asarray(sample(3, 3, seed=1)), x * 0.5]
+    arrays = [x, m.ones((3, 3)), m.asarray(sample(3, 3, seed=1), copy=True), x * 0.5]
     for _ in range(10):
         a, b, target = pick(arrays), pick(arrays)[pick(VIEWS)], generator.integers(len(arrays))
         forms = [lambda a, b: a * b, lambda a, b: m.sin(a + b), lambda a, b: a.T - b.mean(0), np.add]

@@ -1,8 +1,10 @@
 """The record that gradients keep: it survives evaluation, and writes to anything that it has read."""
 
+import functools
 import io
 import math
 import pickle
+import threading
 import warnings
 import weakref
 from collections import OrderedDict
@@ -10,16 +12,22 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from scipy import optimize, special
 
 import lazyexpr as lx
+from tests.checks import counting
 from tests.differences import check, sample
 from tests.support import host
 
 X = sample(3, 4)
-LOOKS = {"print": str, "evaluate": lx.evaluate, "branch": lambda t: bool(t.sum() > 0), "export": host}
+LOOKS = {
+    "print": str,
+    "evaluate": lx.evaluate,
+    "branch": lambda t: bool(t.sum() > 0),
+    "log": lambda t: host(lx.stop_gradient(t)),
+}
 
 
-@pytest.mark.filterwarnings("ignore:a tensor that is being differentiated")
 @pytest.mark.parametrize("look", LOOKS)
 def test_evaluation_in_mid_function(xp, look):
     def function(m, see, x):
@@ -176,7 +184,7 @@ def test_nothing_is_kept_once_the_gradient_is_gone():
         storages.append(weakref.ref(y._node.storage))
         return (y * y).sum()
 
-    gradient = lx.grad(function)(X)
+    gradient = lx.grad(function)(lx.asarray(X))
     assert storages[0]() is not None
     lx.evaluate(gradient)
     assert storages[0]() is None
@@ -191,16 +199,99 @@ def saved(t):
     return lx.load(io.BytesIO(file.getvalue()))
 
 
-@pytest.mark.parametrize(
-    "export", [float, math.exp, np.float32, np.asarray, np.array, lx.Tensor.item, pickled, saved]
-)
-def test_a_value_that_leaves_the_gradient_is_reported_where_it_leaves(export):
-    with pytest.warns(RuntimeWarning, match="missing from the gradient") as caught:
-        lx.grad(lambda t: t * export(t * 2))(1.0)
-    assert {each.filename for each in caught} == {__file__}
+def through_a_buffer(t):
+    buffer = np.zeros(())
+    lx.asarray(buffer)[...] = t
+    return lx.asarray(buffer)
 
 
-def test_constants_comparisons_and_text_leave_without_a_warning():
+def on_another_thread(t):
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(float, t).result()
+
+
+EXPORTS = [float, complex, math.exp, np.float32, np.asarray, np.array, np.from_dlpack, bytes, pickled, saved]
+EXPORTS += [lx.Tensor.item, lx.Tensor.tolist, special.logsumexp, special.expit, lambda t: t.data]
+EXPORTS += [through_a_buffer, on_another_thread, lambda t: np.zeros(1).__setitem__(0, t)]
+
+
+@pytest.mark.parametrize("export", EXPORTS)
+def test_a_value_cannot_leave_the_gradient(export):
+    def function(t):
+        export(t * 2)
+        return t
+
+    with pytest.raises((TypeError, ValueError)) as caught:
+        lx.grad(function)(1.0)
+    assert "stop_gradient" in str(caught.value.__cause__ or caught.value)
+
+
+def test_work_on_another_thread_is_differentiated():
+    inner = lx.fuse(lambda t: t * t)
+    inner(lx.ones(3)), inner(lx.ones(3))
+
+    def function(t):
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(lambda: inner(lx.evaluate(t * 2)[0])[1] + lx.evaluate(t)[0][0]).result()
+
+    assert lx.grad(function)(lx.ones(3)).tolist() == [1, 8, 0]
+
+
+def test_a_gradient_changes_nothing_for_another_thread():
+    inside, done, fused = threading.Event(), threading.Event(), lx.fuse(lambda z: z * 2)
+
+    def waits(t):
+        inside.set()
+        done.wait(60)
+        return t.sum()
+
+    def work():
+        with counting() as moved:
+            mask, z = lx.arange(1000) % 2 == 0, lx.ones(1000)
+            z[mask] = z[mask] * 2
+            z[0] = z[1] * 2
+            total, doubled = float(fused(z).sum()), fused(np.ones(2))
+        return total, type(doubled), moved.launches, moved.traces, moved.reasons
+
+    work()
+    alone = work()
+    with ThreadPoolExecutor(1) as thread:
+        gradient = thread.submit(lx.grad(waits), lx.ones(3))
+        inside.wait(60)
+        try:
+            assert work() == alone
+        finally:
+            done.set()
+    assert gradient.result().tolist() == [1, 1, 1]
+
+
+def test_ndarrays_get_ndarrays():
+    value, gradient = lx.value_and_grad(lambda p: (p["w"] * p["b"]).sum())({"w": X, "b": np.float32(2)})
+    assert [type(x) for x in (value, gradient["w"], gradient["b"])] == [np.float64, np.ndarray, np.float32]
+    value, pullback = lx.vjp(lx.exp, X)
+    value[...] = 0
+    assert type(value) is np.ndarray and np.allclose(pullback(np.ones(X.shape))[0], np.exp(X))
+    assert type(lx.grad(lambda a, b: (a * b).sum(), (0, 1))(X, lx.asarray(X))[0]) is lx.Tensor
+    assert np.allclose(lx.grad(lambda x: lx.grad(lambda t: (t**3).sum())(x).sum())(X), 6 * X)
+
+
+@pytest.mark.parametrize("method", ["L-BFGS-B", "SLSQP", "TNC", "CG"])
+def test_scipy_minimises_with_a_gradient(method):
+    both = lx.value_and_grad(lambda w: ((w - lx.asarray([1.0, 2.0])) ** 2).sum())
+    assert np.allclose(optimize.minimize(both, np.zeros(2), jac=True, method=method).x, [1, 2], atol=1e-5)
+
+
+NORMS = [np.linalg.norm, lx.std, np.nanstd, lx.linalg.matrix_norm, lambda t: np.linalg.norm(t, axis=1).sum()]
+NORMS += [functools.partial(lx.linalg.vector_norm, ord=p) for p in (0.5, 1, 2, 3, math.inf)]
+
+
+@pytest.mark.parametrize("norm", NORMS)
+def test_a_norm_at_zero_takes_the_subgradient_zero(xp, norm):
+    assert not host(lx.grad(norm)(xp.zeros((2, 3)))).any()
+    check(xp, norm, lambda x: host(norm(lx.asarray(x))), X)
+
+
+def test_constants_comparisons_and_text_may_leave():
     def function(t):
         assert f"{t:.1f} {t}" == "3.0 3.0" and t > 2
         return t * float(lx.stop_gradient(t)) * float(lx.ones(2).sum())

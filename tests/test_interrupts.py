@@ -120,7 +120,7 @@ def test_an_interrupted_destination_holds_old_and_new_values(how):
 @isolated(LAZYEXPR_NUM_THREADS="1")
 def test_a_reader_outlasts_a_long_write_that_is_interrupted():
     array = np.ones(1 << 22)
-    x = lx.asarray(array)
+    x = lx.asarray(array, copy=False)
     reader = x * 2
     with interrupted(lambda: array[0] != 1):
         x[...] = slow(x)
@@ -159,7 +159,7 @@ def named_value(xp, a, b):
 def named_selection(xp, a, b):
     mask = b > 5
     selection = a[mask] * 2 + 1
-    return lambda: a.__setitem__(mask, selection), [selection]
+    return lambda: a.__setitem__(mask, selection), [selection, a - b]
 
 
 def snapshot(xp, a, b):

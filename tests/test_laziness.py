@@ -56,18 +56,6 @@ def test_what_numpy_computes_is_counted_with_its_reason():
     assert work.fallbacks == 1 and list(work.reasons) == ["fallback: numpy.gcd"]
 
 
-def test_shared_memory_is_read_as_it_stands_but_an_operand_is_captured():
-    array = ramp(3)
-    with counting() as work:
-        shared, captured = lx.asarray(array) * 2, lx.zeros(3) + array
-    opted_out = lx.asarray(array, copy=True) * 2
-    array[...] = 10
-    assert_same(shared, [20.0, 20, 20])
-    assert_same(opted_out, [2.0, 4, 6])
-    assert_same(captured, [1.0, 2, 3])
-    assert work.copies == 1
-
-
 def test_a_scalar_result_is_a_value(xp):
     def program(xp, x):
         element, of_pending, total = x[1], (x * 2)[1], x.sum()

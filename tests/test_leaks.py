@@ -17,7 +17,7 @@ from tests.isolation import isolated, soaked
 
 # Caches without a bound. A key of theirs is made of dtypes, devices, machines, flags and operators' names.
 FEW_KEYS = {"_Pool", "_target_machine", "_handle", "rule", "scalar_layout"}
-FEW_KEYS |= {"builtin", "best_with_position", "_affine_maps", "_log_sums"}
+FEW_KEYS |= {"builtin", "best_with_position", "_affine_maps", "_log_sums", "_last_present"}
 
 
 def usage():

@@ -1,4 +1,4 @@
-"""`import lazyexpr.numpy as np`: NumPy's names, NumPy's answers, and tensors for arrays."""
+"""`import lazyexpr.numpy as np`: NumPy's names, and NumPy's answers in NumPy's own objects."""
 
 import importlib
 import math
@@ -9,7 +9,8 @@ import pytest
 
 import lazyexpr as lx
 import lazyexpr.numpy as np
-from tests.test_numpy_protocols import assert_same
+from tests import test_numpy_protocols
+from tests.test_numpy_arrays import assert_same
 
 EXPRESSIONS = """
 np.array([[1, 2], [3, 4]]), np.array([1, 2], "f4", ndmin=2), np.array(3.0), np.asarray((1, 2), order="F")
@@ -42,8 +43,15 @@ np.finfo(np.float32).bits
 
 
 @pytest.mark.parametrize("source", EXPRESSIONS.strip().splitlines())
-def test_gives_numpys_answers_as_tensors(source):
+def test_gives_numpys_answers(source):
     assert_same(eval(source, {"np": np}), eval(source, {"np": numpy}))
+
+
+@pytest.mark.parametrize("source", EXPRESSIONS.strip().splitlines())
+def test_inside_a_gradient_every_array_is_a_tensor(source):
+    results = []
+    lx.grad(lambda t: (results.append(eval(source, {"np": np})), t)[1])(1.0)
+    test_numpy_protocols.assert_same(results[0], eval(source, {"np": numpy}))
 
 
 @pytest.mark.parametrize(
@@ -60,17 +68,10 @@ def test_submodules_import_as_numpys_do():
     from lazyexpr.numpy.lib.stride_tricks import sliding_window_view
     from lazyexpr.numpy.ma import masked_less
 
-    assert isinstance(sliding_window_view([1, 2, 3], 2), lx.Tensor)
+    assert sliding_window_view is np.lib.stride_tricks.sliding_window_view
     assert masked_less is numpy.ma.masked_less
     with pytest.raises(ModuleNotFoundError):
         import lazyexpr.numpy.no_such_module  # noqa: F401
-
-
-def test_creation_and_arithmetic_do_not_fall_back():
-    before = lx.stats().fallbacks
-    total = np.sum(np.exp(np.array([1.0, 2.0]) * np.linspace(0, 1, 2)) + np.zeros(2) * np.sqrt(2.0))
-    assert total.kind == "reduce"
-    assert lx.stats().fallbacks == before
 
 
 def test_array_copies_and_asarray_shares():
@@ -84,7 +85,7 @@ def test_array_copies_and_asarray_shares():
 
 def test_random_functions_that_write_protect_readers():
     want = numpy.arange(12.0).reshape(6, 2)
-    x = np.array(want)
+    x = lx.asarray(want, copy=True)
     for write in (
         lambda xp, x: (xp.random.seed(0), xp.random.shuffle(x)),
         lambda xp, x: xp.random.default_rng(0).shuffle(x),
@@ -92,7 +93,7 @@ def test_random_functions_that_write_protect_readers():
     ):
         reader, old = x + 0, want.copy()
         write(np, x), write(numpy, want)
-        assert_same([x, reader], [want, old])
+        test_numpy_protocols.assert_same([x, reader], [want, old])
 
 
 def test_shuffling_a_list_changes_that_list():
@@ -103,19 +104,19 @@ def test_shuffling_a_list_changes_that_list():
 
 def test_numpys_assertions_take_tensors():
     for check in (np.testing.assert_equal, np.testing.assert_almost_equal):
-        check(np.arange(3.0), np.arange(3.0))
+        check(lx.arange(3.0), np.arange(3.0))
         with pytest.raises(AssertionError):
-            check(np.arange(3.0), np.ones(3))
+            check(lx.arange(3.0), np.ones(3))
 
 
 def test_conversions_to_pythons_own_types():
-    x = np.array([2.5, 3.0])
+    x = lx.asarray([2.5, 3.0])
     assert (math.trunc(x[0]), x[0].is_integer(), x[1].is_integer()) == (2, False, True)
-    assert bytes(np.array([2, 3], "<u2")) == bytearray(np.array([2, 3], "<u2").data) == b"\2\0\3\0"
+    assert bytes(lx.asarray([2, 3], "<u2")) == bytearray(lx.asarray([2, 3], "<u2").data) == b"\2\0\3\0"
 
 
 def test_require_gives_the_array_itself():
-    x = np.ones(2)
+    x = lx.ones(2)
     np.require(x, requirements="W")[:] = 0
     assert x.tolist() == [0, 0]
 

@@ -29,11 +29,10 @@ LOW = {
     "regions": {"plan.regions.WORTH_DIVIDING": 1, "plan.regions._WIDE": 4},
     "threads": {"runtime.cpu._THREADED_WORK": 1, "runtime.threads.count": 3},
     "batches": {"runtime.cpu._UNINTERRUPTED_WORK": 1024},
-    "growth": {"engine.growth.BUDGET": 16},
-    "retention": {"engine.retention._COSTLY": 1},
+    "growth": {"engine.growth._BUDGET": 16},
+    "retention": {"engine.retention.COSTLY": 1},
     "readers": {"engine.readers._MOST_READERS_IN_ONE_PLAN": 1, "engine.readers._MOST_COMPARED": 1},
     "writes": {"engine.writes._MOST_UNINTERRUPTIBLE_WORK": 64},
-    "slivers": {"api.shortcuts.walks._PATIENCE": 1},
 }
 
 

@@ -31,9 +31,9 @@ CAST = OPERATORS["cast"]
 is_for_numpy = ContextVar("is_for_numpy", default=False)
 
 _LEAVES_THE_GRADIENT = (
-    "a tensor that is being differentiated cannot be turned into plain numbers or given to another library, "
-    "as whatever is computed from those would be missing from the gradient; if that is intended, as for "
-    "logging, apply stop_gradient() first"
+    "cannot differentiate a value that is turned into plain numbers or given to another library: whatever is "
+    "computed from it there would be missing from the gradient. If that is intended, as for logging, apply "
+    "stop_gradient() first"
 )
 
 

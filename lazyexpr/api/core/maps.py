@@ -17,6 +17,7 @@ from lazyexpr.engine.evaluation import evaluate
 from lazyexpr.engine.numbers import WEAK
 from lazyexpr.expression.layout import Layout, elementwise_result
 from lazyexpr.expression.node import Node
+from lazyexpr.expression.observers import is_followed
 from lazyexpr.expression.operations import LOAD, SCALAR, Require
 from lazyexpr.ir.scalars import Failure
 from lazyexpr.operators import OPERATORS, Operator
@@ -120,6 +121,18 @@ def mapped(operator: Operator, *operands: Any) -> Node:
 def apply(name: str, *operands: Any) -> Node:
     """`mapped`, with the operator given by its name."""
     return mapped(OPERATORS[name], *operands)
+
+
+def root_of_size(size: Node, degree: float = 2) -> Node:
+    """The root that ends a norm. Its slope at zero would be infinite, and is the subgradient 0."""
+
+    def root(x: Node) -> Node:
+        return apply("sqrt", x) if degree == 2 else apply("pow", x, 1 / degree)
+
+    if degree <= 1 or not is_followed(size):
+        return root(size)
+    is_zero = apply("equal", size, 0)
+    return apply("where", is_zero, 0, root(apply("where", is_zero, 1, size)))
 
 
 def checked(

@@ -65,11 +65,6 @@ def where(condition: Any, x1: Any = None, x2: Any = None, /) -> Any:
     return result(apply("where", tensor_of(condition), x1, x2))
 
 
-def root(x: Any, /) -> Tensor:
-    """The square root of a sum of squares."""
-    return result(apply("root", x))
-
-
 def clip(x: Any, /, min: Any = None, max: Any = None, out: Any = None) -> Tensor:
     """`x` limited to the range from `min` to `max`, either of which may be None."""
     x = tensor_of(x)

@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from lazyexpr.api.core.arguments import Axes
+from lazyexpr.api.core.handle import result
+from lazyexpr.api.core.maps import root_of_size
 from lazyexpr.api.core.operands import tensor_of
 from lazyexpr.api.functions import reductions, scans
-from lazyexpr.api.functions.elementwise import root, where
+from lazyexpr.api.functions.elementwise import where
 from lazyexpr.api.functions.from_table import isnan
 from lazyexpr.dtypes import kind_of
 
@@ -111,4 +113,4 @@ def nanstd(
     keepdims: bool = False,
 ) -> Any:
     """The square root of `nanvar`."""
-    return root(nanvar(x, axis, dtype, ddof=ddof, keepdims=keepdims))
+    return result(root_of_size(nanvar(x, axis, dtype, ddof=ddof, keepdims=keepdims)._node))

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from lazyexpr.api.core.arguments import Axes, as_axes
 from lazyexpr.api.core.assignment import deliver, require_held_by
 from lazyexpr.api.core.handle import CAST, view_node
-from lazyexpr.api.core.maps import apply
+from lazyexpr.api.core.maps import apply, root_of_size
 from lazyexpr.api.core.operands import as_type, node_of, number_node
 from lazyexpr.api.functions import monoids
 from lazyexpr.api.functions.creation import constant, iota
@@ -230,7 +230,7 @@ def std(
     if _is_integral(out):
         raise TypeError(f"Cannot cast std output to {out.dtype} with casting rule 'same_kind'")
     variance, wanted = _variance(node_of(x), axis, dtype, out, ddof, correction, keepdims)
-    return deliver(as_type(apply("root", variance), wanted), out, "std", broadcasts=False)
+    return deliver(as_type(root_of_size(variance), wanted), out, "std", broadcasts=False)
 
 
 def _position_of(name: str, x: Node, axis: Axes | None, out: Any, keepdims: bool) -> Tensor:

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from lazyexpr.api.core.arguments import as_order
-from lazyexpr.api.core.handle import Handle, owner
+from lazyexpr.api.core.handle import Handle, owner, result
+from lazyexpr.api.core.maps import root_of_size
 from lazyexpr.api.core.numpy_calls import Function
 from lazyexpr.api.core.operands import tensor_of
 from lazyexpr.api.functions import creation, elementwise, joining, rearranging, reductions, shapes
@@ -191,7 +192,7 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
     if ord is not None and axis is None and x.ndim != 1:
         return NotImplemented
     if ord in (None, 2):
-        return elementwise.root(reductions.sum(x * x, axis, keepdims=keepdims))
+        return result(root_of_size(reductions.sum(x * x, axis, keepdims=keepdims)._node))
     if ord in (1, np.inf):
         return (reductions.sum if ord == 1 else reductions.max)(abs(x), axis, keepdims=keepdims)
     return NotImplemented
