@@ -1,5 +1,7 @@
-"""Where the user's program is, for errors that come later than the line that caused them."""
+"""Where the user's program is: for errors that come late, and to tell one expression from the next."""
 
+import dis
+import functools
 import sys
 from collections.abc import Iterator
 from types import CodeType, FrameType
@@ -18,8 +20,22 @@ class Line(NamedTuple):
 
 class Position(NamedTuple):
     line: Line
-    callers: list[Instruction]  # of the function that holds the line
-    within: tuple[Instruction, ...]  # from the line down into this library
+    within: tuple[Instruction, ...]  # from this library up to the user's instruction, which is the last
+    callers: tuple[Instruction, ...]  # of the function that holds that
+
+    def continues(self, earlier: "Position") -> bool:
+        """Whether the program can have come here from there without finishing a statement."""
+        (code, offset), (earlier_code, earlier_offset) = self.within[-1], earlier.within[-1]
+        if code is not earlier_code or self.callers != earlier.callers or offset < earlier_offset:
+            return False
+        return not any(earlier_offset < end < offset for end in _statement_ends(code))
+
+
+@functools.lru_cache(maxsize=64)
+def _statement_ends(code: CodeType) -> list[int]:
+    """Where a value is stored or dropped, or control may go elsewhere."""
+    marks = ("STORE", "POP", "DELETE", "JUMP", "YIELD", "RETURN", "FOR_ITER", "WITH")
+    return [each.offset for each in dis.get_instructions(code) if any(mark in each.opname for mark in marks)]
 
 
 def _frames() -> Iterator[FrameType]:
@@ -45,4 +61,4 @@ def position() -> Position:
     stack = [(_is_users(frame), (frame.f_code, frame.f_lasti)) for frame in _frames()]
     depth = next((place for place, (is_users, _) in enumerate(stack, 1) if is_users), len(stack))
     instructions = [instruction for _, instruction in stack]
-    return Position(users_line(), instructions[depth:], tuple(instructions[:depth]))
+    return Position(users_line(), tuple(instructions[:depth]), tuple(instructions[depth:]))

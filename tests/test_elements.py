@@ -151,7 +151,7 @@ def test_compiled_code_that_takes_a_tensor_for_a_list_is_refused():
     with warnings.catch_warnings(action="ignore"), pytest.raises(TypeError, match="repeat the rows"):
         mix(rows)
     assert_same(rows, A)
-    with pytest.raises(TypeError, match=r"x\.data"):
+    with pytest.raises(TypeError, match="bytearray"):
         bytearray(numbers)
     with pytest.raises(TypeError, match="mask for positions"):
         pd.Series([5, 6, 7]).iloc[numbers > 1]

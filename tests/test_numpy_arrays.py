@@ -67,7 +67,7 @@ r = copy.copy(a), copy.deepcopy(a), pickle.loads(pickle.dumps(a)), a[1:].base is
 r = a * 2; a[1, 1] = 9; a[1, 1] += 1; a[2] = b[3]; a[:, 0] *= 2
 s = a[1]; r = a * 2; s[0] = 7; s *= 2; r = r, a * 2, s
 s = a[1:]; t = s[0]; r = s + 1; t += 1; a += 1; s[2:] = s[:-2] * 2; r = r, s, t
-r = a * 2; a += b; a *= B; a -= a.mean(0); a /= b * 2; a[...] = a[::-1] + 1
+r = a * 2; a += b; a *= B; a += a.mean(0); a /= b * 2; a[...] = a[::-1] + 1
 r = B.copy(); r += a * 2; r[1:] = a[1:] - 1; s = np.multiply(a, b, out=r); assert s is r
 r = a + 0; s = np.exp(b * 2, out=a); assert s is a; np.sum(b, 0, None, a[0]); b.clip(0, 1, b); b.cumsum(0, None, a)
 r = a + 0; a.sort(); b.fill(2); np.copyto(a[1:], b[1:] * 3); np.put(a, [0], 4); np.add.at(b, ([0, 0], [1, 1]), 1)
@@ -77,7 +77,7 @@ r = a + 0; a.shape = (500, 600); a[0, 599] = 1; a.flat[::7] = 0; b.real = 3; b.T
 r = a + 0; np.random.default_rng(0).shuffle(a); np.random.default_rng(0).random(out=b)
 r = a + 0
 for row in a: row[0] = 1
-r = a + 0; a.view("i8")[...] += 1; np.reshape(b, -1)[:9] = 0; np.ravel(b)[9:] *= 2
+r = np.where(a > 1, a.astype("u1"), 300), a.conj() is a; a.view("i8")[...] += 1; np.reshape(b, -1)[:9] = 0; np.ravel(b)[9:] *= 2
 """.replace("\nfor ", "\\nfor ")
 
 
@@ -109,6 +109,8 @@ def test_acts_as_an_ndarray(source, state, alone, monkeypatch):
         ("hash(a)", TypeError),
         ("a.setflags(write=False); a[0, 0] = 1", ValueError),
         ("a[0][0] = 1; a.flags.writeable = False; a[0, 0] = 1", ValueError),
+        ("f = a.flags; a[0, 0] = 1; f.writeable = False; a[0, 0] = 1", ValueError),
+        ("row = a[0]; a.resize(700, 500)", ValueError),
         ("k = a.astype(int); k += 0.5", TypeError),
         ("with np.errstate(divide='raise'): 1 / (a - a)", FloatingPointError),
         ("with np.errstate(invalid='raise'): np.log(-a)", FloatingPointError),

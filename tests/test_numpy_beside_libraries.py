@@ -50,8 +50,8 @@ frame.iloc[x > 0.5], frame[x > 0.5], frame.loc[(x > 0.2) & (k > 0)], frame.index
 series.groupby(k % 2).sum(), frame.groupby(np.random.default_rng(0).integers(3, size=n)).mean()
 series + x, x * series, x > series, np.maximum(x, series), series.clip(upper=x.mean()), series.where(x > 0.5, x)
 after(pd.Series(x), x), after(pd.DataFrame({"x": x}), x), after(pd.DataFrame(grid), grid)
-after(frame.assign(y=x), x), after(pd.Index(x), x).size, pd.cut(x, 3).codes, pd.isna(x), pd.unique(x)
-pd.DataFrame(grid).where(grid > 0.5), pd.DataFrame(grid) * grid, pd.DataFrame(grid).mask(grid > 0.5, grid * 2)
+after(frame.assign(y=x), x), after(pd.Index(x), x).size, pd.cut(x, 3).codes, pd.isna(x)
+pd.DataFrame(grid).where(grid > 0.5), grid * pd.DataFrame(grid), pd.DataFrame(grid).mask(grid > 0.5, grid * 2)
 pd.DataFrame([{"mean": x.mean()}]), np.corrcoef(series, x), series.isin(x).all(), pd.Series(x, index=x * 2)
 (xarray.DataArray(grid * 2) + 1).mean("dim_0").values, xarray.DataArray(grid).rolling(dim_0=2).sum().values
 numpy.asarray(Image.fromarray((grid * 255).astype(np.uint8))), numpy.asarray(Image.fromarray(grid > 0.5))

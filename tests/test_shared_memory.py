@@ -130,6 +130,21 @@ def test_memory_that_is_changed_and_restored_gives_no_expression_another_value()
         refused(total)
 
 
+def test_a_statement_that_shares_a_line_looks_for_itself():
+    space = dict(zip("xa", wrapped(LARGE), strict=True))
+    exec("p = x * 2; a[0] += 1; q = x * 2; a[0] -= 1", space)
+    refused(space["q"])
+
+
+def test_a_stale_load_is_not_merged_with_a_fresh_one():
+    x, array = wrapped(LARGE)
+    y = x * 2
+    array[0] = 5
+    refused(x + y)
+    with pytest.raises(RuntimeError, match="has changed"):
+        x += y
+
+
 def test_a_refilled_buffer():
     (block, buffer), total = wrapped(SMALL), 0
     for value in (1, 2, 1):

@@ -92,7 +92,7 @@ class Job:
         for node in self.capture.positions:
             node.runs += 1
         # Seals are best checked afterwards, in case of a writer at work now. But a write cannot be undone.
-        sealed = seals.among(self.capture.leaves) if seals.live else ()
+        sealed = seals.among(self.capture.positions) if seals.live else ()  # the leaves omit merged loads
         seals.verify(sealed, only_mapping=not self.writes)
         try:
             storages = self._compute(thread_count)

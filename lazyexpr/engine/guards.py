@@ -98,7 +98,7 @@ def _seal(storage: memory.Storage, start: int, span: int) -> memory.Storage:
     if storage.nbytes <= 2 * span:  # so that the shifted views of a stencil share one
         start, span = storage.address, storage.nbytes
     here, seal = callers.position(), _latest.get((start, span))
-    if isinstance(seal, Seal) and _is_same_turn(seal, here):
+    if isinstance(seal, Seal) and _is_same_expression(seal, here):
         return seal
     if not (isinstance(seal, Seal) and seal.holds()):
         seal = _latest[start, span] = Seal(storage, start, span, here.line)
@@ -109,21 +109,21 @@ def _seal(storage: memory.Storage, start: int, span: int) -> memory.Storage:
 def _copied_on_device(node: Node) -> Node:
     """A GPU copies about as fast as it reads, and a checksum would make the host wait for it."""
     key, here, twin = (node.address, node.layout), callers.position(), copy_of(node)
-    if (copy := _latest.get(key)) and _is_same_turn(copy, here):
+    if (copy := _latest.get(key)) and _is_same_expression(copy, here):
         return load(twin.layout, copy, copy.address)
     evaluate([twin])
     _latest[key], _uses[twin.storage] = twin.storage, [here]
     return twin
 
 
-def _is_same_turn(stand_in: memory.Storage, here: callers.Position) -> bool:
-    """Whether the line that last looked at the memory is still running, and has not come round again.
+def _is_same_expression(stand_in: memory.Storage, here: callers.Position) -> bool:
+    """Whether the expression that last looked at the memory is still being built.
 
-    Any other line must look for itself: memory that is changed, read and then restored, as in a finite
+    Any other must look for itself: memory that is changed, read and then restored, as in a finite
     difference, would pass for unchanged at evaluation.
     """
     uses = _uses.get(stand_in)
-    if not uses or uses[0][:2] != here[:2] or here in uses:
+    if not uses or here in uses or not here.continues(uses[-1]):
         return False
     uses.append(here)
     return True

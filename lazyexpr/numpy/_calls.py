@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import operator
 from collections.abc import Mapping, Sequence
@@ -87,17 +88,20 @@ class Call:
             return self.in_numpy(name, theirs, work)
         if len(self.arrays) + len(self.ndarrays) > _MOST_FUSED_OPERANDS:
             return self.in_numpy(name, theirs, work)
-        for array in self.arrays:
-            if array._is_pending():
-                return self._presented(self._in_engine(ours, work))
-        if self._is_for_numpy_alone(work):
-            return self.in_numpy(name, theirs, work)
-        result = self._in_engine(ours, work)
-        if _is_new(result) and not (self._is_huge(result) or (stays_lazy(result) and may_wait(result))):
-            return self.in_numpy(
-                name, theirs, work
-            )  # one operation that must run now: there is nothing to fuse
-        return self._presented(result)
+        has_pending = any(array._is_pending() for array in self.arrays)
+        if has_pending or not self._is_for_numpy_alone(work):
+            # Nothing has been written if this fails, and whether it should fail is for NumPy to say.
+            with contextlib.suppress(ArithmeticError, IndexError, TypeError, ValueError):
+                result = self._in_engine(ours, work)
+                if has_pending or not self._is_lone_operation(result):
+                    return self._presented(result)
+        return self.in_numpy(name, theirs, work)
+
+    def _is_lone_operation(self, result: Any) -> bool:
+        """Whether it is yet to be computed but cannot wait, so that nothing would fuse with it."""
+        if type(result) is not Tensor or result._node.op is LOAD or self._is_huge(result):
+            return False
+        return not (stays_lazy(result) and may_wait(result))
 
     def _is_for_numpy_alone(self, work: Work) -> bool:
         """The plain cases of work on arrays in memory, which are not worth building an expression for."""
@@ -169,8 +173,3 @@ def _replaced(x: Any, stand_ins: dict[int, Any]) -> Any:
         return stand_ins.get(id(x), x)
     items = [_replaced(item, stand_ins) for item in x]
     return x if all(map(operator.is_, items, x)) else type(x)(items)
-
-
-def _is_new(result: Any) -> bool:
-    """Whether it is an expression that is yet to be computed, so that building it has changed nothing."""
-    return type(result) is Tensor and result._node.op is not LOAD

@@ -16,6 +16,7 @@ from lazyexpr.api.core.handle import export, export_pointer
 from lazyexpr.api.core.numpy_calls import Function, parameters_of
 from lazyexpr.api.protocols import misreadings, numpy_functions, numpy_ufuncs
 from lazyexpr.api.tensor import Tensor
+from lazyexpr.expression.operations import LOAD
 from lazyexpr.numpy import _subscripts
 from lazyexpr.numpy._array import Array, present
 from lazyexpr.numpy._calls import Call, Work, is_transformed
@@ -54,7 +55,7 @@ _FUSED_METHODS = {
         "cumprod",
         "cumsum",
     ),
-    *("astype", "clip", "conj", "conjugate", "copy", "fill", "flatten", "repeat", "round"),
+    *("astype", "clip", "copy", "fill", "flatten", "repeat", "round"),
     *("ravel", "reshape", "squeeze", "swapaxes", "transpose"),
 }
 _OF_THE_TENSOR = {"setflags", "to_device", "tolist"}
@@ -153,13 +154,20 @@ def _length(x: Array) -> int:
     shape = x._picked_out().shape
     if len(shape) > 1:
         misreadings.note("len", x, sys._getframe().f_back)
-    return len(x._inner)
+    return shape[0] if shape else len(x._inner)
 
 
 def _items(x: Array) -> Iterator[Any]:
     if is_transformed():
         return iter(x._as_tensor())
-    return iter(x._ndarray()) if x.ndim == 1 else map(x.__getitem__, range(len(x._inner)))
+    return iter(x._ndarray()) if x.ndim == 1 else map(x.__getitem__, range(len(x._picked_out())))
+
+
+def _resize(x: Array, *shape: Any, refcheck: bool = True) -> None:
+    node = x._as_tensor()._node
+    if x._parent is not None or (refcheck and node.op is LOAD and node.storage.is_open()):
+        raise ValueError("cannot resize an array that is a view, or has views: use np.resize")
+    x._as_tensor().resize(*shape)
 
 
 def _for_a_library(x: Array, caller: FrameType | None) -> NDArray[Any]:
@@ -192,7 +200,7 @@ def _members() -> Iterator[tuple[str, Any]]:
         if name[0] != "_" and callable(member) and name not in _OF_THE_TENSOR:
             yield name, _method(name)
     yield from ((name, _view(name)) for name in ("T", "mT", "real", "imag"))
-    yield from ((name, _state(name)) for name in ("_node", "_base", "_access", "flags"))
+    yield from ((name, _state(name)) for name in ("_node", "_base", "_access"))
     yield from ((name, _of_the_layout(name)) for name in ("shape", "strides", "ndim", "size", "nbytes"))
     for function in (bool, int, float, complex, bytes, str, repr, format, operator.index, operator.contains):
         yield f"__{function.__name__}__", _reading(function)
@@ -203,7 +211,7 @@ def _members() -> Iterator[tuple[str, Any]]:
             lambda x: (x._as_tensor() if is_transformed() else x._ndarray()).flat, vars(Tensor)["flat"].fset
         ),
         "item": _reading(lambda x, *index: x.item(*index)),
-        "resize": lambda x, *shape, refcheck=True: x._as_tensor().resize(*shape),
+        "resize": _resize,
         "_converter": staticmethod(present),
         "__getitem__": _subscripts.getitem,
         "__setitem__": _subscripts.setitem,

@@ -37,7 +37,7 @@ def refuse_shuffle(x: Handle, caller: FrameType | None) -> None:
 def refuse_bytearray(x: Handle, caller: FrameType | None) -> None:
     """`bytearray` tries for a length, and then for a buffer, and then takes each element for one byte."""
     if _latest.step == _step("index", x, caller):
-        raise TypeError("a tensor is neither a number nor a buffer: give x.data for its bytes, or x.tolist()")
+        raise TypeError("a tensor is neither a number nor a buffer: use x.data or x.tolist()")
 
 
 def is_pandas(caller: FrameType | None) -> bool:
