@@ -31,6 +31,9 @@ class Position(NamedTuple):
         return not any(earlier_offset < end < offset for end in _statement_ends(code))
 
 
+NOWHERE = Position(Line("<unknown>", 0), (), ())
+
+
 @functools.lru_cache(maxsize=64)
 def _statement_ends(code: CodeType) -> list[int]:
     """Where a value is stored or dropped, or control may go elsewhere."""
@@ -53,7 +56,7 @@ def users_line() -> Line:
     """The innermost line that is neither ours nor NumPy's."""
     for frame in filter(_is_users, _frames()):
         return Line(frame.f_code.co_filename, frame.f_lineno)
-    return Line("<unknown>", 0)
+    return NOWHERE.line
 
 
 def position() -> Position:

@@ -22,7 +22,7 @@ class Namespace:
         return functools.partial(member, device=self.device) if name in _CREATION else member
 
     def asarray(self, x, *arguments, **options):
-        """An ndarray is read where it lies, so that kernels meet its layout and aliasing, and not a copy's."""
+        """An ndarray is read where it lies, so that kernels meet its own layout and aliasing."""
         if self.device == "cpu" and isinstance(x, np.ndarray) and not arguments and not options:
             options["copy"] = False
         return lx.asarray(x, *arguments, **{"device": self.device, **options})

@@ -59,7 +59,8 @@ r = np.linalg.norm(a), np.median(a), np.add.reduce(a), np.allclose(a, b), np.cou
 r = a.T, a.reshape(-1, 3), a.ravel(), a.flatten("F"), a.astype("f4"), a.copy(), a.real, a.imag, a.round(2)
 r = np.where(a > 1, a, B), np.roll(a, 1, 0), np.concatenate([a, B]), np.stack([a, b]), np.clip(a, 0.7, 1)
 r = np.array([a, b]), np.array(a), np.zeros_like(a), np.full_like(a, 2, shape=3), np.sort(a), np.modf(a)
-r = np.split(a, 2), np.broadcast_arrays(a, B[0]), np.gradient(a), np.dot(a, b[0]), np.take(a, [1]), a.nonzero()
+r = np.split(a, 2), np.broadcast_arrays(a, B[0]), np.gradient(a), np.dot(a, b[0])
+r = np.take(a, [1]), a.nonzero()
 r = np.outer(a[0], b[0]), np.meshgrid(a[0], b[0]), np.hypot(a[:, :1], b[0]), np.add.outer(a[0], b[0])
 r = a.shape, a.strides, a.dtype, a.size, len(a), a.nbytes, a.flags.c_contiguous, np.shape(a), np.ndim(a)
 r = a.item(3), a[:200].tolist(), bytes(a), a.tobytes(), repr(a), str(a), a[0, 0] in a, a.flat[7], list(a)
@@ -69,16 +70,18 @@ s = a[1]; r = a * 2; s[0] = 7; s *= 2; r = r, a * 2, s
 s = a[1:]; t = s[0]; r = s + 1; t += 1; a += 1; s[2:] = s[:-2] * 2; r = r, s, t
 r = a * 2; a += b; a *= B; a += a.mean(0); a /= b * 2; a[...] = a[::-1] + 1
 r = B.copy(); r += a * 2; r[1:] = a[1:] - 1; s = np.multiply(a, b, out=r); assert s is r
-r = a + 0; s = np.exp(b * 2, out=a); assert s is a; np.sum(b, 0, None, a[0]); b.clip(0, 1, b); b.cumsum(0, None, a)
-r = a + 0; a.sort(); b.fill(2); np.copyto(a[1:], b[1:] * 3); np.put(a, [0], 4); np.add.at(b, ([0, 0], [1, 1]), 1)
+r = a + 0; s = np.exp(b * 2, out=a); assert s is a; np.sum(b, 0, None, a[0])
+r = a + b; b.clip(0, 1, b); b.cumsum(0, None, a)
+r = a + 0; a.sort(); b.fill(2); np.copyto(a[1:], b[1:] * 3)
+r = a + b; np.put(a, [0], 4); np.add.at(b, ([0, 0], [1, 1]), 1)
 m = a > 1; r = a + 0; a[m] = a[m] ** 2 + b[m]; b[m] += 1; b[~m] = 0; r = r, a[m].mean(), (a[m] * 2).shape
 m = a > 1; r = a[m]; r += 1; a[...] = 0; m[...] = False; r[0] = 5; r = r, r[1:], len(r)
 r = a + 0; a.shape = (500, 600); a[0, 599] = 1; a.flat[::7] = 0; b.real = 3; b.T[0] = 4
 r = a + 0; np.random.default_rng(0).shuffle(a); np.random.default_rng(0).random(out=b)
-r = a + 0
-for row in a: row[0] = 1
-r = np.where(a > 1, a.astype("u1"), 300), a.conj() is a; a.view("i8")[...] += 1; np.reshape(b, -1)[:9] = 0; np.ravel(b)[9:] *= 2
-""".replace("\nfor ", "\\nfor ")
+r = a + 0; [row.fill(k) for k, row in enumerate(a)]
+r = np.where(a > 1, a.astype("u1"), 300), a.conj() is a; a.view("i8")[...] += 1
+r = b + 0; np.reshape(b, -1)[:9] = 0; np.ravel(b)[9:] *= 2
+"""
 
 
 @pytest.mark.parametrize("alone", [_sizes.SMALLEST_ALONE, N])
@@ -92,7 +95,7 @@ def test_acts_as_an_ndarray(source, state, alone, monkeypatch):
     ]
     assert is_lazy(spaces[0]["a"])
     for space in spaces:
-        exec(f"a = {state}\n" + source.replace("\\n", "\n"), space)
+        exec(f"a = {state}; {source}", space)
     assert_same(*([space[name] for name in "abr"] for space in spaces))
 
 

@@ -38,7 +38,9 @@ def guard(root: Node, may_seal: bool = True) -> bool:
         )
         if not may_seal and any(map(_is_large, loads)):
             return False
-        twins = {node: _twin(node) for node in loads}
+        needs_position = any(_is_large(node) or node.layout.device != "cpu" for node in loads)
+        here = callers.position() if needs_position else callers.NOWHERE  # a small copy is simply compared
+        twins = {node: _twin(node, here) for node in loads}
         for node in nodes:
             node.swap_inputs(twins)
         for node in nodes:
@@ -66,13 +68,13 @@ def _is_large(node: Node) -> bool:
     return min(layout.nbytes, layout.high - layout.low) > _MOST_COPIED_BYTES
 
 
-def _twin(node: Node) -> Node:
+def _twin(node: Node, here: callers.Position) -> Node:
     layout = node.layout
     start, span = node.address + layout.low, layout.high - layout.low
     if not span:
         return node
     if layout.device != "cpu":
-        return _copied_on_device(node)
+        return _copied_on_device(node, here)
     if span <= min(_MOST_COPIED_BYTES, _SPARSEST_SEALED * layout.nbytes):
         copy = _copy((start, span), ctypes.string_at(start, span))
         return load(layout, copy, copy.address - layout.low)
@@ -81,7 +83,7 @@ def _twin(node: Node) -> Node:
         elements = memory.as_ndarray(layout, None, node.address).transpose(order).tobytes()
         copy = _copy((node.address, layout), elements)
         return load(dense(layout.shape, layout.dtype, "cpu", order), copy, copy.address)
-    twin = load(layout, _seal(node.storage, start, span), node.address)
+    twin = load(layout, _seal(node.storage, start, span, here), node.address)
     twin.handle = node.handle  # its memory is no more pinned than the original's
     return twin
 
@@ -94,10 +96,10 @@ def _copy(key: Hashable, data: bytes) -> memory.Storage:
     return copy
 
 
-def _seal(storage: memory.Storage, start: int, span: int) -> memory.Storage:
+def _seal(storage: memory.Storage, start: int, span: int, here: callers.Position) -> memory.Storage:
     if storage.nbytes <= 2 * span:  # so that the shifted views of a stencil share one
         start, span = storage.address, storage.nbytes
-    here, seal = callers.position(), _latest.get((start, span))
+    seal = _latest.get((start, span))
     if isinstance(seal, Seal) and _is_same_expression(seal, here):
         return seal
     if not (isinstance(seal, Seal) and seal.holds()):
@@ -106,9 +108,9 @@ def _seal(storage: memory.Storage, start: int, span: int) -> memory.Storage:
     return seal
 
 
-def _copied_on_device(node: Node) -> Node:
+def _copied_on_device(node: Node, here: callers.Position) -> Node:
     """A GPU copies about as fast as it reads, and a checksum would make the host wait for it."""
-    key, here, twin = (node.address, node.layout), callers.position(), copy_of(node)
+    key, twin = (node.address, node.layout), copy_of(node)
     if (copy := _latest.get(key)) and _is_same_expression(copy, here):
         return load(twin.layout, copy, copy.address)
     evaluate([twin])
@@ -123,6 +125,8 @@ def _is_same_expression(stand_in: memory.Storage, here: callers.Position) -> boo
     difference, would pass for unchanged at evaluation.
     """
     uses = _uses.get(stand_in)
+    if uses and uses[-1] is here:
+        return True
     if not uses or here in uses or not here.continues(uses[-1]):
         return False
     uses.append(here)

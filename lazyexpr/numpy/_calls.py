@@ -13,6 +13,7 @@ import numpy as np
 from lazyexpr.api.core.handle import Handle, is_for_numpy
 from lazyexpr.api.core.numpy_calls import Function
 from lazyexpr.api.core.operands import shared_tensor
+from lazyexpr.api.shortcuts.masking import Masked
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.counters import count_fallback
 from lazyexpr.dtypes import is_supported
@@ -37,12 +38,13 @@ class Work(enum.Enum):
     REDUCES = enum.auto()  # the same, and leaves nothing that could be fused into later work
     SWEEPS = enum.auto()  # the same, and NumPy is as quick at any size, unless there is pending work to fuse
     UPDATES = enum.auto()  # writes to its first argument, element by element
+    ASSIGNS = enum.auto()  # `x[key] = value`, with pending work in it
     WRITES = enum.auto()  # to one of its arguments
     ANYTHING = enum.auto()  # such as returning a view
 
 
 _ONLY_READING = (Work.ELEMENTWISE, Work.COMPUTES, Work.REDUCES, Work.SWEEPS)
-_KEEPING_SELECTIONS = (Work.ELEMENTWISE, Work.UPDATES)
+_ELEMENTWISE = (Work.ELEMENTWISE, Work.UPDATES)
 
 
 def is_transformed() -> bool:
@@ -109,7 +111,7 @@ class Call:
             return True
         if work is Work.ANYTHING or self._is_huge():
             return False
-        if work in (Work.REDUCES, Work.UPDATES, Work.WRITES):
+        if work in (Work.REDUCES, Work.UPDATES, Work.ASSIGNS, Work.WRITES):
             return True
         return any(x.size >= _sizes.SMALLEST_LAZY for x in self.ndarrays)
 
@@ -122,9 +124,12 @@ class Call:
 
     def _in_engine(self, ours: Function, work: Work) -> Any:
         tensors: dict[int, Any] = {id(x): shared_tensor(x) for x in self.ndarrays}
+        keeps_selections = work is Work.ASSIGNS or (
+            work in _ELEMENTWISE and not tensors and all(type(x._inner) is Masked for x in self.arrays)
+        )
         for array in self.arrays:
             array._lent = array._readable = None
-            tensors[id(array)] = array._inner if work in _KEEPING_SELECTIONS else array._as_tensor()
+            tensors[id(array)] = array._inner if keeps_selections else array._as_tensor()
         token = is_for_numpy.set(True)
         try:
             return self._restored(self._applied(ours, tensors), tensors)

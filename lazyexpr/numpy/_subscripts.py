@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyexpr.api.core.handle import Handle, view
+from lazyexpr.api.core.handle import WRITABLE, Handle, view
 from lazyexpr.api.core.operands import is_fresh
 from lazyexpr.api.protocols import misreadings
 from lazyexpr.api.shortcuts import masking
@@ -27,7 +27,8 @@ _SPARSEST_MASK = 8  # work under a mask is done on all elements, so enough of th
 
 
 def getitem(x: Array, key: Any) -> Any:
-    if (array := x._readable) is not None:  # the whole of a loop over elements comes this way
+    array = x._readable
+    if array is not None and type(key) is not Array:  # the whole of a loop over elements comes this way
         item = array[key]
         if type(item) is not _ndarray or (item.size < _sizes.SMALLEST_LAZY and array is x._lent):
             return item
@@ -85,11 +86,22 @@ def setitem(x: Array, key: Any, value: Any) -> None:
     elif is_transformed() or (isinstance(value, Handle) and type(value) is not Array):
         Call((x, key, value)).on_tensors(operator.setitem)
     elif _can_fuse(x, key, value):
-        Call((x, key, value)).run("assignment", operator.setitem, operator.setitem, Work.UPDATES)
-    else:
+        Call((x, key, value)).run("assignment", operator.setitem, operator.setitem, Work.ASSIGNS)
+    elif not _is_there_already(x, key, value):
         if type(value) is Array:
             value = value._for_reading()
         x._ndarray()[_for_numpy(key)] = value
+
+
+def _is_there_already(x: Array, key: Any, value: Any) -> bool:
+    """The last step of `x[i:j] += y` assigns the slice to itself."""
+    items = key if type(key) is tuple else (key,)
+    if type(value) is not Array or value._parent is None or not _BASIC.issuperset(map(type, items)):
+        return False
+    whole, part = x._picked_out()._node, value._picked_out()._node
+    if whole.op is not LOAD or part.op is not LOAD or x._inner._access is not WRITABLE:
+        return False
+    return views.sliced(whole.layout, items) == (part.layout, part.address - whole.address)
 
 
 def _can_fuse(x: Array, key: Any, value: Any) -> bool:
