@@ -1,7 +1,10 @@
 """What the engine has done so far, so that nothing is silently slow."""
 
 import dataclasses
+import time
 from collections import Counter
+
+IMPORTED_AT = time.time_ns()
 
 
 @dataclasses.dataclass(slots=True)

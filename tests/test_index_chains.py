@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 import lazyexpr as lx
 from lazyexpr.plan import regions
-from lazyexpr.runtime.executable import executable
+from lazyexpr.runtime.executable import forget_plans
 from tests.support import host
 
 
@@ -73,9 +73,9 @@ def small_regions(monkeypatch):
     """Divide even tiny results into boxes."""
     monkeypatch.setattr(regions, "WORTH_DIVIDING", 1)
     monkeypatch.setattr(regions, "_WIDE", 2)
-    executable.cache_clear()
+    forget_plans()
     yield
-    executable.cache_clear()
+    forget_plans()
 
 
 def test_chains_match_numpy_box_by_box(xp, small_regions):

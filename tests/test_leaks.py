@@ -12,7 +12,7 @@ import numpy as np
 
 import lazyexpr as lx
 from lazyexpr.engine import evaluation, repeats
-from lazyexpr.runtime import compiler, memory
+from lazyexpr.runtime import compiler, memory, plans
 from tests.isolation import isolated, soaked
 
 # Caches without a bound. A key of theirs is made of dtypes, devices, machines, flags and operators' names.
@@ -69,6 +69,7 @@ def test_memory_is_bounded_over_five_thousand_kernels():
     if capacity < 1024:
         repeats._MOST_STATEMENTS = capacity
         compiler.compiled = functools.lru_cache(capacity)(compiler.compiled.__wrapped__)
+        plans._family = functools.lru_cache(capacity)(plans._Family)
         evaluation.executable = functools.lru_cache(capacity)(evaluation.executable.__wrapped__)
     x = lx.ones(100)
 

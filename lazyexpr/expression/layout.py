@@ -75,12 +75,16 @@ strided = functools.lru_cache(maxsize=8192)(Layout)
 @functools.lru_cache(maxsize=4096)
 def dense(shape: Shape, dtype: DType, device: str, order: Shape | None = None) -> Layout:
     """A layout without gaps whose axes go from slowest to fastest in `order`; C order by default."""
+    return strided(shape, dtype, dense_strides(shape, dtype.itemsize, order), device)
+
+
+def dense_strides(shape: Shape, itemsize: int, order: Shape | None = None) -> Shape:
     strides = [0] * len(shape)
-    step = dtype.itemsize if all(shape) else 0
+    step = itemsize if all(shape) else 0
     for axis in reversed(range(len(shape)) if order is None else order):
         strides[axis] = step
         step *= shape[axis]
-    return strided(shape, dtype, tuple(strides), device)
+    return tuple(strides)
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:

@@ -16,9 +16,8 @@ from lazyexpr.expression.program import Capture, Entry
 from lazyexpr.inspection import pictures
 from lazyexpr.ir.printer import format_kernel
 from lazyexpr.plan import planner
-from lazyexpr.plan.planner import Output
 from lazyexpr.plan.schedule import Hardware
-from lazyexpr.plan.steps import Account, Launch, Steps
+from lazyexpr.plan.steps import Account, Launch, Output, Steps
 from lazyexpr.runtime import compiler, jit, threads
 from lazyexpr.runtime import cpu as cpu_runtime
 

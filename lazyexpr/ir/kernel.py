@@ -17,10 +17,13 @@ Nothing here depends on an address, a size or a scalar's value. Those are argume
 from __future__ import annotations
 
 import enum
+import functools
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from lazyexpr.dtypes import DType
+from lazyexpr.ir.encoding import encoded
 from lazyexpr.ir.scalars import Apply as Apply
 from lazyexpr.ir.scalars import Constant as Constant
 from lazyexpr.ir.scalars import Failure as Failure
@@ -247,7 +250,7 @@ class Axis:
     steps: Steps = Steps.ANY
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Kernel:
     axes: tuple[Axis, ...]
     grid: tuple[int, ...]  # the tiled axes, from the slowest in the numbering of tasks to the fastest
@@ -257,6 +260,17 @@ class Kernel:
     control: int | None  # the argument that points at zeroed memory for failures and carries
     body: tuple[Statement, ...]
     block: Block | None = None
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """What it is known by, in memory and on disk."""
+        return hashlib.sha256(encoded(self)).hexdigest()
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Kernel) and self.digest == other.digest
 
 
 # Control memory begins with the number of a failure, plus one, and a count of the tasks begun. Each

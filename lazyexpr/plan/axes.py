@@ -46,7 +46,7 @@ def renumbered(nest: Nest, numbers: Mapping[int, int], extents: Mapping[int, int
     """Rename axes, and drop those that `numbers` leaves out."""
 
     def moved(affine: Affine) -> Affine:
-        steps = frozenset((numbers[axis], step) for axis, step in affine.steps if axis in numbers)
+        steps = {numbers[axis]: step for axis, step in affine.steps.items() if axis in numbers}
         return Affine(affine.constant, steps)
 
     def rule(result: Nest, term: Term, operands: list[Term]) -> Term:

@@ -6,15 +6,14 @@ number of threads.
 """
 
 import math
-from typing import NamedTuple
 
 from lazyexpr.ir.kernel import Mode
 from lazyexpr.plan import axes, lanes, terms
+from lazyexpr.plan.processor import SCRATCH_BYTES, Cpu
 from lazyexpr.plan.schedule import Schedule, round_up
 from lazyexpr.plan.split import Allocate, split
+from lazyexpr.plan.symbols import least, most
 from lazyexpr.plan.terms import ROOT, Cut, LoopTree, Nest, Term, in_order
-
-SCRATCH_BYTES = 3 << 17  # per worker; it should stay within the second-level cache
 
 _SHORT_ROWS = 32  # this many elements inside the lanes make a sweep, not rows of their own
 _FEW_TASKS = 16
@@ -27,14 +26,6 @@ _STREAMING_BYTES = 1 << 24
 _STREAMING_ROW_BYTES = 1 << 12
 _STRIP_BYTES = 1 << 10, 1 << 13
 _TRANSPOSED_TILE_BYTES = 2048  # along the lanes; the other side is a quarter of that
-
-
-class Cpu(NamedTuple):
-    vector_bytes: int
-    threads: int
-
-    def schedule(self, nest: Nest, allocate: Allocate) -> list[Schedule]:
-        return schedule(nest, self, allocate)
 
 
 def schedule(nest: Nest, hardware: Cpu, allocate: Allocate) -> list[Schedule]:
@@ -91,7 +82,7 @@ def _streams(plan: Schedule, write: Term) -> bool:
     if math.prod(extents[axis] for axis in write.axes) * itemsize < _STREAMING_BYTES:
         return False
     (axis,) = write.axes & plan.modes.keys()
-    rows_are_aligned = all(step % 64 == 0 for other, step in write.op.offset.steps if other != axis)
+    rows_are_aligned = all(step % 64 == 0 for other, step in write.op.offset.steps.items() if other != axis)
     return rows_are_aligned or (axis == write.home and extents[axis] * itemsize >= _STREAMING_ROW_BYTES)
 
 
@@ -113,10 +104,10 @@ def _lane_count(tree: LoopTree, lane_axes: set[int], width: int) -> int:
     has_polynomial = any(term.cost >= 12 for term in body)
     registers = 1 if cost > 400 else 4 if is_cheap_fold or is_all_arithmetic or has_polynomial else 2
     if tree.extents[busiest] <= min(4 * width, 64) and tree.children(busiest):
-        return max(1 << (tree.extents[busiest] - 1).bit_length(), width)  # one group holds all the rows
+        return most(1 << (tree.extents[busiest] - 1).bit_length(), width)  # one group holds all the rows
     # Short rows take fewer lanes. A lone row has too little to gain, and keeps one kernel for all sizes.
-    most = 64 if lanes.is_lone_row(tree, busiest) else min(tree.extents[busiest] // 2, 64)
-    while registers > 1 and registers * width > most:
+    limit = 64 if lanes.is_lone_row(tree, busiest) else least(tree.extents[busiest] // 2, 64)
+    while registers > 1 and registers * width > limit:
         registers //= 2
     return registers * width
 
@@ -169,9 +160,9 @@ def _long_sweep(plan: Schedule, rows: list[int]) -> tuple[int, int] | None:
         return None
     # The rows count too, as they may be interleaved: each then finds its tile in the cache.
     step = elements // tree.extents[axis]
-    tile = max((_SCAN_TILE_BYTES // itemsize if scans else _FOLD_TILE) // step, 1)
+    tile = most((_SCAN_TILE_BYTES // itemsize if scans else _FOLD_TILE) // step, 1)
     if not scans:
-        tile = max(tile, -(-tree.extents[axis] // _MOST_PARTIAL_RESULTS))
+        tile = most(tile, -(-tree.extents[axis] // _MOST_PARTIAL_RESULTS))
     if axis in plan.modes or mode is not Mode.SERIAL:
         tile = round_up(tile, 256)  # whole groups of lanes, and far fewer partial results than elements
     return (axis, tile) if tile < tree.extents[axis] else None
@@ -188,8 +179,8 @@ def _tile_rows(plan: Schedule, rows: list[int], threads: int) -> None:
         narrowest, widest = (size // _widest_access(tree, last) for size in _STRIP_BYTES)
         shares = 1 if plan.split is not None else -(-threads * extents[last] // tree.trips(last))
         strips = round_up(-(-extents[last] // widest), shares)
-        width = round_up(max(-(-extents[last] // strips), narrowest // 4), plan.lanes)
-        tiles[last] = min(width, _strip_limit(plan, last))
+        width = round_up(most(-(-extents[last] // strips), narrowest // 4), plan.lanes)
+        tiles[last] = least(width, _strip_limit(plan, last))
     elif plan.split is not None:
         tiles[last] = 1 if mode is Mode.SERIAL else plan.lanes
     elif mode is Mode.LANES and len(rows) > 1 and (reads := lanes.transposed_reads(tree, last, rows[-2])):
@@ -197,11 +188,11 @@ def _tile_rows(plan: Schedule, rows: list[int], threads: int) -> None:
         side = _TRANSPOSED_TILE_BYTES // max(4, *(read.dtype.itemsize for read in plan.staged))
         tiles[last], tiles[rows[-2]] = side, side // (4 * len(plan.staged))
     else:
-        work = max(tree.work(), 1)
-        task_work = min(max(work // (32 * threads), _TASK_WORK[0]), _TASK_WORK[1])
-        room = max(task_work * tree.trips(last) // work, 1)
+        work = most(tree.work(), 1)
+        task_work = least(most(work // (32 * threads), _TASK_WORK[0]), _TASK_WORK[1])
+        room = most(task_work * tree.trips(last) // work, 1)
         for row in reversed(rows):
             pieces = -(-extents[row] // room)
             tiles[row] = round_up(-(-extents[row] // pieces), plan.lanes if row in plan.modes else 1)
-            room = max(room // extents[row], 1)
+            room = most(room // extents[row], 1)
     plan.tiles |= tiles

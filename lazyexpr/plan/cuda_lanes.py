@@ -40,7 +40,7 @@ def run_length(tree: LoopTree, axis: int, staged: Collection[Term] = ()) -> int:
     run = min(WIDEST_ACCESS // _itemsize(tree, axis), lanes_within(tree, axis, MOST_BYTES))
 
     def is_wide(term: Term, op: terms.Read | terms.Write) -> bool:
-        pitches = (step for other, step in op.offset.steps if other != axis)
+        pitches = (step for other, step in op.offset.steps.items() if other != axis)
         is_aligned = not any(pitch % (run * op.dtype.itemsize) for pitch in pitches)
         return term in staged or (is_aligned and not lanes.is_scattered(term, axis))
 

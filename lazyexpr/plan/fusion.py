@@ -25,7 +25,8 @@ from lazyexpr.expression.operations import (
 from lazyexpr.expression.program import Entry
 from lazyexpr.operators import Operator
 from lazyexpr.plan import index as ix
-from lazyexpr.plan.index import Axis, Index
+from lazyexpr.plan.index import Axis, Index, Span
+from lazyexpr.plan.symbols import text
 
 Demand = tuple[int, Index]
 Loops = frozenset[Axis]
@@ -65,7 +66,7 @@ class Fusion:
         self.fold_axes: dict[Demand, list[Axis]] = {}
         self.backwards: dict[Axis, bool] = {}
         # For each nest, the sets of axes that must be its outermost loops. They form a chain.
-        self._prefixes: defaultdict[tuple[Loops, tuple[int, ...]], set[Loops]] = defaultdict(set)
+        self._prefixes: defaultdict[Axis, set[Loops]] = defaultdict(set)
 
         wanted: dict[int, dict[Index, None]] = {position: {at: None} for position, at in results.items()}
         for position in range(max(results), -1, -1):
@@ -88,10 +89,10 @@ class Fusion:
 
     def depth(self, axis: Axis) -> tuple[int, int, int]:
         """A key that sorts outer loops before inner ones."""
-        prefixes = self._prefixes[axis.outer, axis.extents]
+        prefixes = self._prefixes[axis.nest]
         return len(axis.outer), sum(axis not in prefix for prefix in prefixes), axis.place
 
-    def pieces(self, position: int, index: Index) -> list[tuple[int, range]]:
+    def pieces(self, position: int, index: Index) -> list[tuple[int, Span]]:
         """The inputs of a concatenation that `index` can reach, each with the span that it fills."""
         op, _, inputs = self.entries[position]
         assert isinstance(op, Concat)
@@ -100,14 +101,14 @@ class Fusion:
         for operand in inputs:
             start, stop = stop, stop + self.entries[operand].layout.shape[op.axis]
             if start <= high and low < stop:
-                reached.append((operand, range(start, stop)))
+                reached.append((operand, Span(start, stop)))
         return reached
 
     def _computes(self, position: int, indices: list[Index]) -> bool:
         if position in self.stored:
             return self._can_store(position, indices)
         reason = self._refusal(position, indices)
-        if reason:
+        if reason is not None:
             self.new_cuts[position] = reason
         return reason is None
 
@@ -125,7 +126,7 @@ class Fusion:
         in_memory_order = self._trips(index) == self.entries[position].layout.size
         if not (in_memory_order or self._cone(position)[1]) or not self._admit(loops):
             return False
-        if self._refusal(position, indices):
+        if self._refusal(position, indices) is not None:
             return False
         self.stores[position] = index
         return True
@@ -189,8 +190,9 @@ class Fusion:
         too_much_code = len(indices) * cost > _ROUND_TRIP_COST * _CHEAP and len(indices) > 1
         if cost <= _CHEAP or not (too_much_code or (trips - size) * cost - trips > size * _ROUND_TRIP_COST):
             return None
-        how = f"at {len(indices)} offsets" if len(indices) > 1 else f"{trips // size} times by broadcasting"
-        return f"it is costly and is read {how}"
+        if len(indices) > 1:
+            return f"it is costly and is read at {len(indices)} offsets"
+        return text("it is costly and is read {} times by broadcasting", trips // size)
 
     @staticmethod
     def _trips(index: Index) -> int:
@@ -225,7 +227,7 @@ class Fusion:
         """Order the loops so that each set is exactly the loops around some point, if that can be done."""
         nests = {loops: _innermost_nest(loops) for loops in wanted if loops}
         for loops, nest in nests.items():
-            if not nest[0] <= loops or not all(loops <= p or p <= loops for p in self._prefixes[nest]):
+            if not nest.outer <= loops or not all(loops <= p or p <= loops for p in self._prefixes[nest]):
                 return False
         for loops, nest in nests.items():
             self._prefixes[nest].add(loops)
@@ -235,7 +237,8 @@ class Fusion:
         """A reduction's loops. Reusing the axes that remain in the nest lets sweeps share their values."""
         extents = tuple(math.prod(group.values()) for group in self._folded(position))
         if around:
-            remaining = [axis for axis in ix.new_nest(*_innermost_nest(around)) if axis not in around]
+            nest = _innermost_nest(around)
+            remaining = [axis for axis in ix.new_nest(nest.outer, nest.extents) if axis not in around]
             if tuple(axis.extent for axis in remaining) == extents:
                 return remaining
         return ix.new_nest(around, extents)
@@ -260,7 +263,7 @@ class Fusion:
             return ((inputs[0], ix.element_at(self.entries[inputs[0]].layout, offset)),)
         if isinstance(op, Concat):
             return tuple(
-                (operand, ix.clamped(ix.shifted(index, op.axis, -span.start), op.axis, len(span)))
+                (operand, ix.clamped(ix.shifted(index, op.axis, -span.start), op.axis, span.length))
                 for operand, span in self.pieces(position, index)
             )
         if isinstance(op, Gather):
@@ -283,6 +286,5 @@ class Fusion:
         return tuple((each, ix.broadcast_index(index, self.entries[each].layout.shape)) for each in inputs)
 
 
-def _innermost_nest(loops: Loops) -> tuple[Loops, tuple[int, ...]]:
-    deepest = max(loops, key=lambda axis: len(axis.outer))
-    return deepest.outer, deepest.extents
+def _innermost_nest(loops: Loops) -> Axis:
+    return max(loops, key=lambda axis: len(axis.outer)).nest

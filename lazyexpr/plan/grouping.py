@@ -13,7 +13,7 @@ from lazyexpr.expression.program import Entry
 from lazyexpr.operators import Operator
 from lazyexpr.plan import index as ix
 from lazyexpr.plan.fusion import MOST_FUSED_PIECES, Demand, Fusion
-from lazyexpr.plan.index import Index
+from lazyexpr.plan.index import Index, Span
 from lazyexpr.plan.regions import box_index, regions
 from lazyexpr.plan.renesting import best_fusion
 
@@ -121,7 +121,7 @@ def _parts(entries: Sequence[Entry], position: int, home: Layout) -> list[tuple[
     shapes = [entries[operand].layout.shape for operand in inputs]
     if isinstance(op, Concat) and len(inputs) > MOST_FUSED_PIECES:
         seams = itertools.accumulate((shape[op.axis] for shape in shapes), initial=0)
-        return [(box_index(home, {op.axis: range(*ends)}), False) for ends in itertools.pairwise(seams)]
+        return [(box_index(home, {op.axis: Span(*ends)}), False) for ends in itertools.pairwise(seams)]
     if not isinstance(op, Scatter):
         return []
     # Values that differ along an axis of the base never meet, so those loops go outside as rows.

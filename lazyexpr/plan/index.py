@@ -1,12 +1,15 @@
-"""Index maps: which element of a node is wanted, as a function of the loops' positions."""
+"""Index maps: which element of a node is wanted, as a function of the loops' positions.
+
+No hash here depends on a size, so that sizes may be `symbols`.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from lazyexpr.dtypes import BOOL
-from lazyexpr.expression.layout import Layout, Shape, dense
+from lazyexpr.expression.layout import Layout, Shape
+from lazyexpr.plan.steps import BareLayout
 
 
 class Axis(NamedTuple):
@@ -20,12 +23,23 @@ class Axis(NamedTuple):
     def extent(self) -> int:
         return self.extents[self.place]
 
+    @property
+    def nest(self) -> Axis:
+        """Its first loop stands for the nest."""
+        return Axis(self.outer, self.extents, 0)
+
+    def __hash__(self) -> int:
+        return hash((self.outer, len(self.extents), self.place))
+
 
 class Quotient(NamedTuple):
     """Floor division of an index that is never negative."""
 
     dividend: Affine
     divisor: int
+
+    def __hash__(self) -> int:
+        return hash((self.dividend,))
 
 
 class Clamp(NamedTuple):
@@ -34,6 +48,9 @@ class Clamp(NamedTuple):
     value: Affine
     limit: int
     is_clamp: bool = True  # keeps it from equalling a quotient
+
+    def __hash__(self) -> int:
+        return hash((self.value, self.is_clamp))
 
 
 class Lookup(NamedTuple):
@@ -44,15 +61,40 @@ class Lookup(NamedTuple):
     limit: int
     is_lookup: bool = True  # tuples compare by content, and this keeps a lookup from equalling an axis
 
+    def __hash__(self) -> int:
+        return hash((self.position, self.at))
 
-class Affine(NamedTuple):
+
+class Span(NamedTuple):
+    """Like a range, which takes no symbols."""
+
+    start: int
+    stop: int
+
+    @property
+    def length(self) -> int:
+        return self.stop - self.start
+
+
+class Affine:
     """A constant plus whole multiples of atoms: axes, quotients, clamps and lookups."""
 
-    constant: int = 0
-    steps: frozenset[tuple[Any, int]] = frozenset()
+    __slots__ = ("_hash", "atoms", "constant", "steps")
+
+    def __init__(self, constant: int = 0, steps: Mapping[Any, int] | None = None) -> None:
+        self.constant = constant
+        self.steps = steps or {}  # none of them zero
+        self.atoms = frozenset(self.steps)
+        self._hash = hash(self.atoms)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Affine) and self.constant == other.constant and self.steps == other.steps
 
     def step(self, atom: Any) -> int:
-        return next((step for other, step in self.steps if other == atom), 0)
+        return self.steps.get(atom, 0)
 
 
 Index = tuple[Affine, ...]
@@ -60,16 +102,16 @@ ZERO = Affine()
 
 
 def along(atom: Any, step: int = 1, constant: int = 0) -> Affine:
-    return Affine(constant, frozenset([(atom, step)]))
+    return Affine(constant, {atom: step})
 
 
 def weighted_sum(parts: Iterable[tuple[Affine, int]], constant: int = 0) -> Affine:
     steps: dict[Any, int] = {}
     for affine, weight in parts:
         constant += affine.constant * weight
-        for atom, step in affine.steps:
+        for atom, step in affine.steps.items():
             steps[atom] = steps.get(atom, 0) + step * weight
-    return Affine(constant, frozenset(item for item in steps.items() if item[1]))
+    return Affine(constant, {atom: step for atom, step in steps.items() if step})
 
 
 def byte_offset(layout: Layout, index: Index, start: int = 0) -> Affine:
@@ -79,6 +121,8 @@ def byte_offset(layout: Layout, index: Index, start: int = 0) -> Affine:
 def broadcast_index(index: Index, shape: Shape) -> Index:
     """Where an operand of `shape` is read for the result's element at `index`."""
     trailing = index[len(index) - len(shape) :]
+    if 1 not in shape:
+        return trailing
     return tuple(ZERO if extent == 1 else part for extent, part in zip(shape, trailing, strict=True))
 
 
@@ -117,7 +161,7 @@ def element_at(layout: Layout, offset: Affine) -> Index:
 
 def unravelled(loop: Axis, shape: Shape) -> Index:
     """The index that one loop reaches as it walks all of `shape` in C order."""
-    return element_at(dense(shape, BOOL, ""), along(loop))
+    return element_at(BareLayout.dense(shape), along(loop))
 
 
 def _floor_divide(affine: Affine, divisor: int) -> Affine:
@@ -126,13 +170,13 @@ def _floor_divide(affine: Affine, divisor: int) -> Affine:
     Remainders are written as `x - divisor * quotient`, so the quotient cancels again wherever the
     two parts meet in the address of contiguous memory.
     """
-    whole = {atom: abs(step) // divisor * (1 if step > 0 else -1) for atom, step in affine.steps}
-    quotient = Affine(0, frozenset(item for item in whole.items() if item[1]))
+    whole = {atom: abs(step) // divisor * (1 if step > 0 else -1) for atom, step in affine.steps.items()}
+    quotient = Affine(0, {atom: step for atom, step in whole.items() if step})
     rest = weighted_sum([(affine, 1), (quotient, -divisor)])
     low, high = bounds(rest)
     parts = [(quotient, 1)]
     if low // divisor != high // divisor:
-        dividend = rest._replace(constant=rest.constant - low // divisor * divisor)
+        dividend = Affine(rest.constant - low // divisor * divisor, rest.steps)
         parts.append((along(Quotient(dividend, divisor)), 1))
     return weighted_sum(parts, low // divisor)
 
@@ -140,18 +184,18 @@ def _floor_divide(affine: Affine, divisor: int) -> Affine:
 def bounds(affine: Affine) -> tuple[int, int]:
     """An interval that holds every value; not always the tightest one."""
     low = high = affine.constant
-    for atom, step in affine.steps:
+    for atom, step in affine.steps.items():
         if isinstance(atom, Quotient):
             largest = bounds(atom.dividend)[1] // atom.divisor
         else:
             largest = (atom.extent if isinstance(atom, Axis) else atom.limit) - 1
-        low, high = low + min(0, step * largest), high + max(0, step * largest)
+        low, high = (low + step * largest, high) if step < 0 else (low, high + step * largest)
     return low, high
 
 
 def atoms(index: Iterable[Affine]) -> set[Any]:
     """Every atom in `index`, with those inside other atoms."""
-    found = {atom for affine in index for atom, _ in affine.steps}
+    found: set[Any] = set().union(*[affine.atoms for affine in index])
     for atom in list(found):
         if not isinstance(atom, Axis):
             found |= atoms(atom.at if isinstance(atom, Lookup) else atom[:1])
@@ -166,7 +210,7 @@ def sole_axis(affine: Affine) -> Axis | None:
     """The axis that `affine` follows, if it depends on that and nothing else."""
     if len(affine.steps) != 1:
         return None
-    ((atom, _),) = affine.steps
+    (atom,) = affine.steps
     return atom if isinstance(atom, Axis) else None
 
 

@@ -1,12 +1,11 @@
 """The planner's entry: a program and its outputs go in, and steps come out. It is a pure function."""
 
 import math
-import struct
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from lazyexpr.dtypes import native
-from lazyexpr.expression.layout import Layout, dense
+from lazyexpr.expression.layout import Layout
 from lazyexpr.expression.operations import LOAD, SCALAR, Extern, Reindex
 from lazyexpr.expression.program import Entry
 from lazyexpr.operators import OPERATORS
@@ -16,9 +15,8 @@ from lazyexpr.plan.grouping import group
 from lazyexpr.plan.scalarise import scalarise
 from lazyexpr.plan.schedule import Hardware
 from lazyexpr.plan.sequence import Sequencer
-from lazyexpr.plan.steps import Account, Call, Launch, Steps
-
-Output = tuple[int, Layout]  # an entry's position, and the layout of the memory that receives it
+from lazyexpr.plan.steps import Account, BareLayout, Call, Launch, Output, Steps
+from lazyexpr.plan.symbols import least, words
 
 
 def plan(program: Iterable[tuple[object, ...]], outputs: Sequence[Output], hardware: Hardware) -> Steps:
@@ -56,7 +54,7 @@ def _give_homes(entries: list[Entry], outputs: Sequence[Output]) -> dict[int, La
         op, own, _ = entries[position]
         is_misplaced = position in used and (layout.strides, layout.dtype) != (own.strides, own.dtype)
         if op is LOAD or op is SCALAR or isinstance(op, Reindex) or position in homes or is_misplaced:
-            copy = dense(layout.shape, native(layout.dtype), layout.device)
+            copy = BareLayout.dense(layout.shape, native(layout.dtype), layout.device)
             entries.append(Entry(OPERATORS["cast"], copy, (position,)))
             position = len(entries) - 1
         homes[position] = layout
@@ -125,7 +123,7 @@ class _Assembler:
                 computes=() if drafts else computes,
                 reads=tuple(buffer for buffer in reads if buffer < len(self.entries)),
                 stores=tuple(buffer for buffer in writes if buffer < len(self.entries)),
-                schedule=str(each),
+                schedule=each.description(),
                 bytes_read=sum(reads.values()),
                 bytes_written=sum(writes.values()),
             )
@@ -142,7 +140,7 @@ class _Assembler:
                     moved[buffer] = self.nbytes[buffer]
                 else:
                     elements = math.prod(kernel.schedule.nest.extents[axis] for axis in term.axes)
-                    moved[buffer] = min(self.entries[buffer].layout.nbytes, elements * term.dtype.itemsize)
+                    moved[buffer] = least(self.entries[buffer].layout.nbytes, elements * term.dtype.itemsize)
         return moved
 
     def _allocate(self, nbytes: int) -> int:
@@ -185,7 +183,7 @@ class _Assembler:
             return Call(op.function, arrays, draft.account)
         return Launch(
             source.kernel,
-            sizes=struct.pack(f"{len(source.sizes)}q", *source.sizes),
+            sizes=words(*source.sizes),
             slots=tuple(slots[buffer] for buffer in source.buffers),
             tasks=source.schedule.tasks,
             work=source.tree.work(),

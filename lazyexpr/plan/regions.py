@@ -12,18 +12,19 @@ from lazyexpr.expression.layout import Layout
 from lazyexpr.expression.operations import Concat, Scan
 from lazyexpr.plan import index as ix
 from lazyexpr.plan.fusion import Fusion
-from lazyexpr.plan.index import Index
+from lazyexpr.plan.index import Index, Span
+from lazyexpr.plan.symbols import most
 
 WORTH_DIVIDING = 1 << 19  # elements; below this the extra launches and compilations cost more
 _MOST_REGIONS = 8
 _WIDE = 32  # steps along the fastest axis that a box needs to fill its lanes
 
-Box = dict[int, range]  # for the axes that it does not span whole
+Box = dict[int, Span]  # for the axes that it does not span whole
 
 
 def box_index(home: Layout, box: Box) -> Index:
     """A nest of loops over a box, in the order of memory."""
-    shape = [len(box[axis]) if axis in box else extent for axis, extent in enumerate(home.shape)]
+    shape = [box[axis].length if axis in box else extent for axis, extent in enumerate(home.shape)]
     index = ix.whole_index(home.with_axes(shape, home.strides))
     for axis, span in box.items():
         index = ix.shifted(index, axis, span.start)
@@ -42,9 +43,9 @@ def regions(fusion: Fusion, home: Layout) -> list[Index]:
     interiors: list[Box] = [{}]
     for axis in order:
         # Along the fastest axis a narrow piece is no use, but along the others any thick slab is.
-        least = max(home.shape[axis] // _MOST_REGIONS, _WIDE if axis == order[-1] else 1)
-        seams = set(_seams(fusion, ix.sole_axis(index[axis])))
-        spans = list(_spans(sorted(seams | {0, home.shape[axis]}), least))
+        least = most(home.shape[axis] // _MOST_REGIONS, _WIDE if axis == order[-1] else 1)
+        seams = sorted([0, *_seams(fusion, ix.sole_axis(index[axis])), home.shape[axis]])
+        spans = list(_spans(seams, least))
         if len(spans) > 1:
             boxes += [box | {axis: span} for box in interiors for span, is_clear in spans if not is_clear]
             interiors = [box | {axis: span} for box in interiors for span, is_clear in spans if is_clear]
@@ -62,11 +63,11 @@ def _seams(fusion: Fusion, loop: ix.Axis | None) -> Iterator[int]:
                 yield -((start - span.start) // step) if step > 0 else (start - span.start) // -step + 1
 
 
-def _spans(seams: list[int], least: int) -> Iterator[tuple[range, bool]]:
+def _spans(seams: list[int], least: int) -> Iterator[tuple[Span, bool]]:
     """The stretches between seams, and whether each is clear of them. Neighbouring short ones are joined."""
-    stretches = [range(start, stop) for start, stop in itertools.pairwise(seams)]
-    for is_long, run in itertools.groupby(stretches, key=lambda span: len(span) >= least):
+    stretches = [Span(start, stop) for start, stop in itertools.pairwise(seams) if start < stop]
+    for is_long, run in itertools.groupby(stretches, key=lambda span: span.length >= least):
         spans = list(run)
         yield from (
-            ((span, True) for span in spans) if is_long else [(range(spans[0].start, spans[-1].stop), False)]
+            ((span, True) for span in spans) if is_long else [(Span(spans[0].start, spans[-1].stop), False)]
         )

@@ -8,13 +8,14 @@ import itertools
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from lazyexpr.dtypes import U8
-from lazyexpr.expression.layout import Layout, Shape, dense
+from lazyexpr.expression.layout import Layout, Shape
 from lazyexpr.expression.operations import Scan
 from lazyexpr.expression.program import Entry
 from lazyexpr.plan import index as ix
 from lazyexpr.plan.fusion import Fusion
 from lazyexpr.plan.index import Index
+from lazyexpr.plan.steps import BareLayout
+from lazyexpr.plan.symbols import gcd
 
 
 def best_fusion(
@@ -62,7 +63,7 @@ def _divisions(fusion: Fusion) -> set[ix.Quotient]:
 def _joined(extents: Shape, fusion: Fusion) -> Iterator[Shape]:
     """Neighbouring loops made one, as long as a scan that had to be cut."""
     cut = [fusion.entries[position] for position in fusion.new_cuts]
-    lengths = {layout.shape[op.axis] for op, layout, _ in cut if isinstance(op, Scan)}
+    lengths = [layout.shape[op.axis] for op, layout, _ in cut if isinstance(op, Scan)]
     for first, last in itertools.combinations(range(len(extents)), 2):
         if (length := math.prod(extents[first : last + 1])) in lengths:
             yield (*extents[:first], length, *extents[last + 1 :])
@@ -70,12 +71,12 @@ def _joined(extents: Shape, fusion: Fusion) -> Iterator[Shape]:
 
 def _split(extents: Shape, divisions: set[ix.Quotient]) -> Iterator[Shape]:
     """A loop made two, which count a division's quotient and its remainder."""
-    found = set()
+    found = []
     for dividend, divisor in divisions:
-        for axis, step in dividend.steps:
+        for axis, step in dividend.steps.items():
             if isinstance(axis, ix.Axis) and not axis.outer and axis.extents == extents:
-                found.add((axis.place, divisor // math.gcd(divisor, step)))
-    for place, inner in sorted(found):
+                found.append((axis.place, divisor // gcd(divisor, step)))
+    for (place, inner), _ in itertools.groupby(sorted(found)):
         outer, rest = divmod(extents[place], inner)
         if outer > 1 and inner > 1 and not rest:
             yield (*extents[:place], outer, inner, *extents[place + 1 :])
@@ -85,7 +86,8 @@ def _index(home: Layout, extents: Shape) -> Index:
     """The elements of `home` in the order of its memory, counted by loops of the given extents."""
     order = tuple(sorted(range(home.ndim), key=lambda axis: -abs(home.strides[axis])))
     loops = tuple(map(ix.along, ix.new_nest(frozenset(), extents)))
-    return ix.element_at(dense(home.shape, U8, "", order), ix.byte_offset(dense(extents, U8, ""), loops))
+    offset = ix.byte_offset(BareLayout.dense(extents), loops)
+    return ix.element_at(BareLayout.dense(home.shape, order=order), offset)
 
 
 def _is_linear(home: Layout, index: Index) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from lazyexpr.dtypes import BOOL, I64, U64, DType, native
 from lazyexpr.expression import operations as ops
-from lazyexpr.expression.layout import Layout, dense
+from lazyexpr.expression.layout import Layout, dense_strides
 from lazyexpr.ir.scalars import Apply, Monoid
 from lazyexpr.operators import OPERATORS, Operator
 from lazyexpr.plan import index as ix
@@ -103,7 +103,7 @@ class _Scalariser:
             case ops.Leaf.SCALAR:
                 return nest.term(terms.Argument(position), dtype)
             case ops.Leaf.IOTA:
-                steps = (stride // I64.itemsize for stride in dense(layout.shape, I64, "").strides)
+                steps = dense_strides(layout.shape, 1)
                 return self._integer(ix.weighted_sum(zip(index, steps, strict=True)))
             case ops.Require(failure):
                 return nest.term(terms.Guard(failure), dtype, operands)
@@ -145,7 +145,7 @@ class _Scalariser:
         """The part that is linear in the numbered axes, and a term for the rest if there is any."""
         linear: list[tuple[Affine, int]] = []
         computed: list[Term] = []
-        for atom, step in affine.steps:
+        for atom, step in affine.steps.items():
             if isinstance(atom, Axis):
                 # Every loop counts upwards, so one that must go backwards has its index mirrored.
                 mirror = (-1, atom.extent - 1) if self.fusion.backwards.get(atom) else (1, 0)

@@ -7,6 +7,7 @@ from typing import Protocol
 from lazyexpr.ir.kernel import Block, Mode, Steps, Threads
 from lazyexpr.plan import lanes
 from lazyexpr.plan.split import Allocate
+from lazyexpr.plan.symbols import least, plural, text
 from lazyexpr.plan.terms import ROOT, LoopTree, Nest, Term
 
 
@@ -41,7 +42,7 @@ class Schedule:
     def positions(self, axis: int) -> int:
         """How many positions of an axis a task has room for: a ragged tail counts as a whole group."""
         extent = self.nest.extents[axis]
-        return round_up(min(extent, self.tiles.get(axis, extent)), self.group(axis))
+        return round_up(least(extent, self.tiles.get(axis, extent)), self.group(axis))
 
     def lane_axis_around(self, term: Term) -> int | None:
         return next((axis for axis in self.tree.paths[term.home] if axis in self.modes), None)
@@ -58,16 +59,17 @@ class Schedule:
     def block(self, scratch_used: int) -> Block | None:
         return None
 
-    def __str__(self) -> str:
-        loops = []
+    def description(self) -> str:
+        loops, extents = [], []
         for axis in sorted(set(self.tree.paths) - {ROOT}):
             role = "split sweep" if axis == self.split else "rows" if axis in self.tiles else "sweep"
             mode = {Mode.LANES: f" in {self.lanes} lanes", Mode.STRIP: f" in strips, {self.lanes} lanes"}
             lanes_note = mode.get(self.modes.get(axis, Mode.SERIAL), "") * (self.lanes > 1)
             count = self.threads_of(axis).count
             threads_note = f" over {count} threads" * (count > 1)
-            loops.append(f"{role} of {self.nest.extents[axis]}{lanes_note}{threads_note}")
-        notes = [f"{self.tasks} task{'s' * (self.tasks > 1)}"]
+            loops.append(f"{role} of {{}}{lanes_note}{threads_note}")
+            extents.append(self.nest.extents[axis])
+        notes = []
         gathers = {
             term
             for axis in self.modes
@@ -79,12 +81,15 @@ class Schedule:
             (len(gathers), "gathered lane by lane"),
         ):
             if count:
-                notes.append(f"{count} operand{'s' * (count > 1)} {what}")
-        return "; ".join([", ".join(loops) or "one element", *notes])
+                notes.append(f"{plural('operand', count)} {what}")
+        form = "; ".join([", ".join(loops) or "one element", "{}", *notes])
+        return text(form, *extents, plural("task", self.tasks))
 
 
 class Hardware(Protocol):
-    """All that the planner knows about a device. It must be hashable."""
+    """All that the planner knows about a device."""
+
+    def __hash__(self) -> int: ...
 
     def schedule(self, nest: Nest, allocate: Allocate) -> list[Schedule]:
         """One schedule, followed by those that finish its split folds."""

@@ -16,6 +16,7 @@ from lazyexpr.plan import terms
 from lazyexpr.plan.index import Affine
 from lazyexpr.plan.keeping import is_worth_hoisting, is_worth_keeping
 from lazyexpr.plan.schedule import Schedule
+from lazyexpr.plan.symbols import least
 from lazyexpr.plan.terms import ROOT, Term, in_order
 
 _SHORT_SWEEP = 32
@@ -54,7 +55,7 @@ class Sequencer:
 
     def _axis(self, axis: int) -> ir.Axis:
         extent, tile = self.tree.extents[axis], self.schedule.tiles.get(axis)
-        steps = min(extent, tile or extent) // self.schedule.group(axis)
+        steps = (extent if tile is None else least(extent, tile)) // self.schedule.group(axis)
         is_summed = any(
             isinstance(t.op, terms.Fold) and t.op.monoid.is_float_sum and t.loop == axis
             for t in self.tree.terms
@@ -235,7 +236,7 @@ class Sequencer:
         """Kernels specialise on steps that are absent or of one unit. All other numbers are arguments."""
         steps = tuple(
             (self._numbers[axis], step if abs(step) == unit else self._size(step))
-            for axis, step in sorted(affine.steps)
+            for axis, step in sorted(affine.steps.items())
         )
         return ir.Linear(affine.constant and self._size(affine.constant), steps)
 

@@ -3,13 +3,38 @@
 A step names memory by *slot*. The program's leaves come first, then its outputs, then temporaries.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from lazyexpr.expression.layout import Layout
+from lazyexpr.dtypes import U8, DType
+from lazyexpr.expression.layout import Layout, Shape, dense_strides
 from lazyexpr.expression.program import Entry
 from lazyexpr.ir.kernel import Failure, Kernel
+
+Output = tuple[int, Layout]  # an entry's position, and the layout of the memory that receives it
+
+
+class BareLayout(Layout):
+    """As much of a layout as the planner uses. It goes through no cache, so its sizes may be symbols."""
+
+    __slots__ = ()
+
+    def __init__(self, shape: Shape, dtype: DType, strides: Shape, device: str) -> None:
+        self.shape = shape
+        self.dtype = dtype
+        self.strides = strides
+        self.device = device
+        self.size = math.prod(shape)
+        self.nbytes = self.size * dtype.itemsize
+
+    @classmethod
+    def dense(cls, shape: Shape, dtype: DType = U8, device: str = "", order: Shape | None = None) -> Layout:
+        return cls(shape, dtype, dense_strides(shape, dtype.itemsize, order), device)
+
+    def with_axes(self, shape: Iterable[int], strides: Iterable[int]) -> Layout:
+        return BareLayout(tuple(shape), self.dtype, tuple(strides), self.device)
 
 
 @dataclass(frozen=True)

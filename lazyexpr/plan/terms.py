@@ -144,7 +144,7 @@ class Nest:
         term = Term(op, dtype, tuple(operands), frozenset(), ROOT, origin)
         found = set(axes).union(*(operand.axes for operand in term.operands))
         if (affine := term.affine) is not None:
-            found.update(axis for axis, _ in affine.steps)
+            found.update(affine.steps)
         term.axes = frozenset(found.difference(op.over) if isinstance(op, Fold) else found)
         term.home = max(term.axes, default=ROOT)
         return self._interned.setdefault((op, dtype, term.operands, term.axes), term)

@@ -12,7 +12,7 @@ import numpy as np
 
 from lazyexpr import locks
 from lazyexpr.counters import totals
-from lazyexpr.plan.cpu_schedule import SCRATCH_BYTES, Cpu
+from lazyexpr.plan.processor import SCRATCH_BYTES, Cpu
 from lazyexpr.plan.steps import Call, Launch, Steps
 from lazyexpr.runtime import compiler, interrupts, memory, workers
 from lazyexpr.runtime.runner import PreparingRunner, Run, Runner

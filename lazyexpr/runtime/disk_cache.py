@@ -1,7 +1,7 @@
-"""Compiled code on disk, so that a second process compiles nothing.
+"""Plans and compiled code on disk, so that a second process plans and compiles nothing.
 
 The cache is disposable: whatever goes wrong with it costs a recompile and no more. An entry is
-machine code that will be run, so it counts only if it is the user's own and matches its checksum.
+code that will be run, so it counts only if it is the user's own and matches its checksum.
 """
 
 import contextlib
@@ -11,12 +11,17 @@ import stat
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Literal
 
 from lazyexpr.runtime import interrupts
 
+Kind = Literal["kernels", "plans"]
+
 # Entries are spread over folders and each folder is bounded alone, so a write scans only one.
-_FOLDERS = 16
+_FOLDERS = 32  # of each kind
+_MOST_ENTRIES = 256  # in a folder, which keeps that scan short
 MOST_BYTES = 1 << 26
+_SHARES = {"kernels": 0.75, "plans": 0.25}  # apart, so that a flood of plans evicts no kernel
 _CHECKSUM_BYTES = 32
 
 
@@ -28,16 +33,29 @@ def directory() -> Path:
 
 def cached(key: str, make: Callable[[], bytes]) -> bytes:
     """What `make` gives. `key` must hold everything that the result depends on."""
-    digest = hashlib.sha256(key.encode()).digest()
-    folder = directory() / f"kernels-{digest[0] % _FOLDERS:x}"
-    path = os.path.join(folder, digest.hex())  # a Path would intern the name of every entry
+    if (code := read("kernels", key)) is None:
+        write("kernels", key, code := make())
+    return code
+
+
+def read(kind: Kind, key: str) -> bytes | None:
+    _, path, digest = _place(kind, key)
     with interrupts.Deferred(), contextlib.suppress(OSError):  # a handler's TimeoutError is an OSError too
-        if (code := _read(path, digest)) is not None:
-            return code
-    code = make()
+        return _read(path, digest)
+    return None
+
+
+def write(kind: Kind, key: str, code: bytes) -> None:
+    folder, path, digest = _place(kind, key)
     with interrupts.Deferred(), contextlib.suppress(OSError):
         _write(folder, path, _checksum(digest, code) + code)
-    return code
+        _trim(folder, int(MOST_BYTES * _SHARES[kind]) // _FOLDERS)
+
+
+def _place(kind: Kind, key: str) -> tuple[Path, str, bytes]:
+    digest = hashlib.sha256(key.encode()).digest()
+    folder = directory() / f"{kind}-{digest[0] % _FOLDERS:x}"
+    return folder, os.path.join(folder, digest.hex()), digest  # a Path would intern the name of every entry
 
 
 def _checksum(digest: bytes, code: bytes) -> bytes:
@@ -65,20 +83,18 @@ def _write(folder: Path, path: str, content: bytes) -> None:
         os.replace(draft, path)
     finally:
         _remove(draft)  # as after a full disk
-    _trim(folder)
 
 
-def _trim(folder: Path) -> None:
+def _trim(folder: Path, room: int) -> None:
     """Keep the entries that were used last. Other processes may be removing them too."""
     entries = []
     for entry in os.scandir(folder):
         with contextlib.suppress(FileNotFoundError):
             status = entry.stat()
             entries.append((status.st_mtime_ns, status.st_size, entry.path))
-    room = MOST_BYTES // _FOLDERS
-    for _, nbytes, path in sorted(entries, reverse=True):
+    for number, (_, nbytes, path) in enumerate(sorted(entries, reverse=True)):
         room -= nbytes
-        if room < 0:
+        if room < 0 or number >= _MOST_ENTRIES:
             _remove(path)
 
 

@@ -10,8 +10,7 @@ from lazyexpr.runtime import memory
 from lazyexpr.runtime.runner import Runner
 
 if TYPE_CHECKING:
-    from lazyexpr.plan.planner import Output
-    from lazyexpr.plan.steps import Steps
+    from lazyexpr.plan.steps import Output, Steps
 
 
 class Executable:
@@ -41,16 +40,23 @@ class Executable:
 @functools.lru_cache(maxsize=1024)
 def executable(program: tuple[Any, ...], outputs: tuple[Output, ...], thread_count: int) -> Executable:
     # The compiler is imported when it is first needed, and each backend only by those who use it.
-    from lazyexpr.plan import planner
+    from lazyexpr.runtime import plans
 
-    totals.plans += 1
     device = outputs[0][1].device
     if device == "cpu":
         from lazyexpr.runtime import cpu
 
-        steps = planner.plan(program, outputs, cpu.hardware(thread_count))
+        steps = plans.steps_of(program, outputs, cpu.hardware(thread_count))
         return Executable(steps, cpu.runners(steps, thread_count), device)
     from lazyexpr.runtime import cuda
 
-    steps = planner.plan(program, outputs, cuda.hardware(outputs))
+    steps = plans.steps_of(program, outputs, cuda.hardware(outputs))
     return Executable(steps, cuda.runners(steps, device), device)
+
+
+def forget_plans() -> None:
+    """For those who change the constants of the planner or of a backend."""
+    from lazyexpr.runtime import plans
+
+    plans.forget()
+    executable.cache_clear()

@@ -7,7 +7,7 @@ import struct
 from ctypes import c_char_p, c_int64, c_void_p
 
 from lazyexpr.codegen.cpu import pool
-from lazyexpr.plan.cpu_schedule import SCRATCH_BYTES
+from lazyexpr.plan.processor import SCRATCH_BYTES
 from lazyexpr.runtime import compiler, interrupts
 
 _libc = ctypes.CDLL(None)

@@ -17,6 +17,7 @@ from tests.fuzz import differences, exactness, oracle, rewriting, thresholds
 from tests.fuzz.exactness import Unspecified
 from tests.fuzz.inputs import guarded_results, laid_out, small_numbers
 from tests.fuzz.oracle import Oracle
+from tests.replanning import checked_plans
 from tests.support import has_real_gpu, host
 
 VARIABLE = re.compile(r"\bv\d+\b")
@@ -149,6 +150,7 @@ class Comparison(contextlib.ExitStack):
         self.theirs, self.ours = OracleSide(device), LazySide(device, xp)
         self.ours.names["lower"] = lambda *names: self.enter_context(thresholds.lowered(*names))
         self.enter_context(guarded_results())
+        self.enter_context(checked_plans())
         self._journal = journal_of(os.getpid())
         self.callback(self._journal.unlink, missing_ok=True)
 

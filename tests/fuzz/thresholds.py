@@ -4,7 +4,7 @@ import contextlib
 from unittest import mock
 
 from lazyexpr.engine import repeats
-from lazyexpr.runtime.executable import executable
+from lazyexpr.runtime.executable import forget_plans
 
 # In elements: short slices, a GPU's long sweep, tiles of folds, direct work, the CPU's long sweep,
 # threads, regions, and streaming stores of eight and of four bytes.
@@ -36,8 +36,8 @@ LOW = {
 }
 
 
-def _forget_plans():
-    executable.cache_clear()
+def _forget():
+    forget_plans()
     repeats._known.clear()
 
 
@@ -47,6 +47,6 @@ def lowered(*names):
         for name in names:
             for constant, value in LOW[name].items():
                 patches.enter_context(mock.patch(f"lazyexpr.{constant}", value))
-        _forget_plans()
-        patches.callback(_forget_plans)
+        _forget()
+        patches.callback(_forget)
         yield

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from lazyexpr.plan.cuda_schedule import Gpu
-from lazyexpr.plan.planner import Output
-from lazyexpr.plan.steps import Launch, Steps
+from lazyexpr.plan.steps import Launch, Output, Steps
 from lazyexpr.runtime.cuda import driver, launches, products
 from lazyexpr.runtime.cuda.buffers import allocate
 from lazyexpr.runtime.runner import Runner
