@@ -6,6 +6,7 @@ import mmap
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import lazyexpr as lx
@@ -196,6 +197,23 @@ def test_a_right_hand_side_does_not_follow_its_destination():
         array[...] = 9
         assert_same(y, np.full(n, 2.0))
         assert_same(unrelated, np.full(n, 3.0))
+
+
+@pytest.mark.parametrize(
+    "view",
+    [lambda a: lx.reshape(a, -1), lx.ravel, lx.flip, lx.transpose, lx.real, lambda a: lx.asarray(a).conj()],
+)
+def test_a_write_to_a_view_of_an_ndarray_reaches_it(view):
+    array = np.ones((2, 3))
+    view(array)[...] = 5
+    assert (array == 5).all()
+
+
+def test_pandas_keeps_the_values_that_it_was_given():
+    x = lx.zeros(3)
+    series = pd.Series(x)
+    x += 1
+    assert series.sum() == 0
 
 
 def test_a_pullback_does_not_read_changed_memory():

@@ -194,8 +194,8 @@ class Tensor(Conversions, Arithmetic):
             maps.flush(mapped.start, max(mapped.stop, node.address + node.layout.high))
 
     def conj(self) -> Tensor:
-        """The complex conjugate."""
-        return from_table.conj(self)
+        """The complex conjugate, which for real numbers is this very tensor."""
+        return from_table.conj(self) if self.dtype.kind == "c" else self
 
     def setflags(self, write: bool | None = None) -> None:
         """Make the tensor read-only, or writable again."""
@@ -254,8 +254,9 @@ class Tensor(Conversions, Arithmetic):
         return self.__copy__()
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        if dtype is not None and self.dtype.kind == "b" and np.dtype(dtype) == np.intp and self.ndim == 1:
-            misreadings.refuse_positions(sys._getframe().f_back)
+        if misreadings.is_pandas(sys._getframe().f_back):
+            misreadings.refuse_positions(self, dtype)
+            copy = copy is not False  # it copies an ndarray that it keeps, but trusts that this is a new one
         return devices.to_numpy(self, dtype, copy)
 
     __reduce__ = pickling.reduce_for_pickle

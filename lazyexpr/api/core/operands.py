@@ -160,6 +160,11 @@ def tensor_of(x: Any) -> Tensor:
     return result(node_of(x))
 
 
+def viewed_tensor(x: Any) -> Tensor:
+    """The argument of a function that gives a view. Writes to that must reach an ndarray, so it is shared."""
+    return shared_tensor(to_ndarray(x)) if isinstance(x, np.ndarray) else tensor_of(x)
+
+
 def converted(node: Node, dtype: DType, order: str = "K") -> Node:
     """A copy of the node in `dtype`."""
     layout = node.layout

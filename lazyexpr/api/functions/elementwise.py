@@ -13,7 +13,7 @@ from lazyexpr.api.core.assignment import deliver
 from lazyexpr.api.core.fallback import several_by_numpy
 from lazyexpr.api.core.handle import READ_ONLY, VALUE, result, view, wrap
 from lazyexpr.api.core.maps import apply, mapped
-from lazyexpr.api.core.operands import as_type, converted, tensor_of
+from lazyexpr.api.core.operands import as_type, converted, tensor_of, viewed_tensor
 from lazyexpr.dtypes import F64, kind_of, native
 from lazyexpr.expression import views
 from lazyexpr.operators import OPERATORS, Operator
@@ -107,12 +107,12 @@ def round(x: Any, /, decimals: int = 0, out: Any = None) -> Tensor:
 
 def real(x: Any, /) -> Tensor:
     """The real parts, as a view."""
-    return _part(tensor_of(x), "real")
+    return _part(viewed_tensor(x), "real")
 
 
 def imag(x: Any, /) -> Tensor:
     """The imaginary parts: a view, or zeros if `x` is not complex."""
-    return _part(tensor_of(x), "imag")
+    return _part(viewed_tensor(x), "imag")
 
 
 def _part(x: Tensor, name: str) -> Tensor:

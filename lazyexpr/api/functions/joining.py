@@ -85,7 +85,7 @@ def concat(
     arrays: Iterable[Any], /, axis: int | None = 0, out: Any = None, *, dtype: DTypeLike | None = None
 ) -> Tensor:
     """The arrays one after another along an axis that they have. None flattens them first."""
-    tensors = [shapes.reshape(x, -1) if axis is None else tensor_of(x) for x in arrays]
+    tensors = [shapes.reshape(x, -1) if axis is None else x for x in map(tensor_of, arrays)]
     if not tensors:
         raise ValueError("need at least one array to concatenate")
     first = tensors[0].shape

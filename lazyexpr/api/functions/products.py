@@ -86,14 +86,14 @@ def dot(x1: Any, x2: Any, /, out: Any = None) -> Tensor:
 
 def outer(x1: Any, x2: Any, /, out: Any = None) -> Tensor:
     """The product of each element of `x1` with each of `x2`, both flattened."""
-    left, right = (shapes.reshape(x, -1)._node for x in (x1, x2))
+    left, right = (shapes.reshape(tensor_of(x), -1)._node for x in (x1, x2))
     node = _product(np.outer, left, right, left.layout.shape + right.layout.shape)
     return deliver(_unwidened(node, left, right), out, "outer", broadcasts=False)
 
 
 def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Tensor:
     """The sum of `conj(x1) * x2` along `axis`, with the other axes broadcast."""
-    left, right = (shapes.moveaxis(x, axis, -1) for x in (x1, x2))
+    left, right = (shapes.moveaxis(tensor_of(x), axis, -1) for x in (x1, x2))
     if left.shape[-1] != right.shape[-1]:
         raise ValueError(f"vecdot: vectors of {left.shape[-1]} and {right.shape[-1]} elements do not match")
     dtype = _product_dtype(left.dtype, right.dtype)

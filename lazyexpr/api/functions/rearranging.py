@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from lazyexpr.api.core.arguments import Axes, ShapeLike, as_shape, checked_shape
 from lazyexpr.api.core.handle import CAST, READ_ONLY, Handle, owner, view, wrap
 from lazyexpr.api.core.maps import apply
-from lazyexpr.api.core.operands import number_node, tensor_of
+from lazyexpr.api.core.operands import number_node, tensor_of, viewed_tensor
 from lazyexpr.api.functions import shapes
 from lazyexpr.api.functions.creation import iota
 from lazyexpr.api.functions.gathers import gathered, positions_along
@@ -110,7 +110,7 @@ def triu(x: Any, /, k: int = 0) -> Tensor:
 
 def sliding_window_view(x: Any, /, window_shape: ShapeLike, axis: Axes | None = None) -> Tensor:
     """A read-only view of every window along the given axes. The windows' own axes come last."""
-    x, window = owner(tensor_of(x)), checked_shape(window_shape)
+    x, window = owner(viewed_tensor(x)), checked_shape(window_shape)
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
     if len(window) != len(axes):
         raise ValueError(

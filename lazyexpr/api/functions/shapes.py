@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from lazyexpr.api.core.arguments import Axes, ShapeLike, as_axes, as_order, as_shape, c_or_f, checked_shape
 from lazyexpr.api.core.handle import READ_ONLY, VALUE, owner, result, view, wrap
-from lazyexpr.api.core.operands import converted, tensor_of
+from lazyexpr.api.core.operands import converted, viewed_tensor
 from lazyexpr.expression import views
 from lazyexpr.expression.layout import Layout, broadcast_shapes, copy_order, iteration_order
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def _viewable(x: Any) -> Tensor:
-    return owner(tensor_of(x))
+    return owner(viewed_tensor(x))
 
 
 def _rearranged(given: Tensor, layout: Layout) -> Tensor:
@@ -28,7 +28,7 @@ def _rearranged(given: Tensor, layout: Layout) -> Tensor:
 
 def reshape(x: Any, /, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> Tensor:
     """The same elements under a new shape, in which one extent may be -1."""
-    x = tensor_of(x)
+    x = viewed_tensor(x)
     if x._access is VALUE and as_shape(shape):
         x = owner(x)
     shape = views.resolve_shape(as_shape(shape), x.size)
@@ -62,7 +62,7 @@ def axes_in_order(x: Tensor, order: str) -> Tensor:
 
 def permute_dims(x: Any, /, axes: Sequence[int] | None = None) -> Tensor:
     """The axes in the given order; reversed by default."""
-    x = tensor_of(x)
+    x = viewed_tensor(x)
     if axes is not None and len(axes := as_shape(axes)) != x.ndim:
         raise ValueError(f"axes {axes} don't match an array of {x.ndim} dimensions")
     order = range(x.ndim)[::-1] if axes is None else as_axes(axes, x.ndim)
@@ -89,7 +89,7 @@ def matrix_transpose(x: Any, /) -> Tensor:
 
 def moveaxis(x: Any, /, source: Axes, destination: Axes) -> Tensor:
     """Some axes moved to new places, with the others keeping their order."""
-    x = tensor_of(x)
+    x = viewed_tensor(x)
     sources, destinations = as_axes(source, x.ndim), as_axes(destination, x.ndim)
     if len(sources) != len(destinations):
         raise ValueError("`source` and `destination` must have the same number of axes")
@@ -100,7 +100,7 @@ def moveaxis(x: Any, /, source: Axes, destination: Axes) -> Tensor:
 
 def flip(x: Any, /, axis: Axes | None = None) -> Tensor:
     """The elements in reverse order along the given axes; along all by default."""
-    x = tensor_of(x)
+    x = viewed_tensor(x)
     axes = as_axes(axis, x.ndim)
     if not x.ndim:
         return result(converted(x._node, x.dtype))  # NumPy indexes it with (), which gives a scalar
@@ -110,7 +110,7 @@ def flip(x: Any, /, axis: Axes | None = None) -> Tensor:
 
 def squeeze(x: Any, /, axis: Axes | None = None) -> Tensor:
     """Without the given axes of length one; without all of them by default."""
-    x = tensor_of(x)
+    x = viewed_tensor(x)
     axes = [a for a, extent in enumerate(x.shape) if extent == 1] if axis is None else as_axes(axis, x.ndim)
     if any(x.shape[a] != 1 for a in axes):
         raise ValueError(f"cannot squeeze out axis {axis} of shape {x.shape}: its size is not one")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lazyexpr.api.core.assignment import deliver
+from lazyexpr.api.core.assignment import deliver, require_writable
 from lazyexpr.api.core.handle import VALUE, WRITABLE, Handle, result, wrap
 from lazyexpr.api.core.maps import apply, binary
 from lazyexpr.api.core.numpy_calls import Function, in_numpy
@@ -85,6 +85,8 @@ def _binary(
 
     def in_place(self: Handle, other: Any) -> Any:
         if self._access is not VALUE:
+            if self._access is not WRITABLE:  # NumPy says so before it looks at dtypes
+                require_writable(self)
             if isinstance(other, OPERANDS):
                 return deliver(build(self, other), self, name, broadcasts=name != "matmul")
             if is_foreign(other) or (_is_array_like(other) and not _outranks_arrays(other)):

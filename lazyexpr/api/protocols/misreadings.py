@@ -7,6 +7,9 @@ of its own: two different steps come from one instruction of its caller's.
 import threading
 from types import FrameType
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from lazyexpr.api.core.handle import Handle
 
 
@@ -44,7 +47,8 @@ def is_pandas(caller: FrameType | None) -> bool:
     return caller is not None and caller.f_globals.get("__name__", "").startswith("pandas.")
 
 
-def refuse_positions(caller: FrameType | None) -> None:
+def refuse_positions(x: Handle, wanted: DTypeLike | None) -> None:
     """pandas knows a mask by its class. Any other key it converts to positions, which would be 0 and 1."""
-    if is_pandas(caller):
+    layout = x._node.layout
+    if wanted is not None and layout.dtype.kind == "b" and layout.ndim == 1 and np.dtype(wanted) == np.intp:
         raise TypeError("pandas would take this mask for positions: give it numpy.asarray(mask)")

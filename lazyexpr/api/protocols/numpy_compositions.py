@@ -130,7 +130,9 @@ def fliplr(x: Any) -> Any:
 
 @_composes
 def outer(left: Any, right: Any, out: Any = None) -> Any:
-    return np.multiply(shapes.reshape(left, (-1, 1)), shapes.reshape(right, -1), out=out)
+    return np.multiply(
+        shapes.reshape(tensor_of(left), (-1, 1)), shapes.reshape(tensor_of(right), -1), out=out
+    )
 
 
 @_composes
