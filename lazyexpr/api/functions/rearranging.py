@@ -138,7 +138,7 @@ def open_grid(vectors: Sequence[Any], indexing: str) -> list[Tensor]:
     if indexing == "xy":
         axes[:2] = reversed(axes[:2])
     return [
-        shapes.reshape(vector, [-1 if a == axis else 1 for a in range(len(axes))])
+        shapes.reshape(tensor_of(vector), [-1 if a == axis else 1 for a in range(len(axes))])
         for vector, axis in zip(vectors, axes, strict=True)
     ]
 

@@ -114,7 +114,8 @@ def squeeze(x: Any, /, axis: Axes | None = None) -> Tensor:
     axes = [a for a, extent in enumerate(x.shape) if extent == 1] if axis is None else as_axes(axis, x.ndim)
     if any(x.shape[a] != 1 for a in axes):
         raise ValueError(f"cannot squeeze out axis {axis} of shape {x.shape}: its size is not one")
-    return _rearranged(x, views.permuted(x._node.layout, [a for a in range(x.ndim) if a not in axes]))
+    kept = [a for a in range(x.ndim) if a not in axes]
+    return _rearranged(x, views.permuted(x._node.layout, kept)) if axes else x
 
 
 def expand_dims(x: Any, /, axis: Axes = 0) -> Tensor:
