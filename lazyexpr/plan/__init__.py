@@ -10,9 +10,11 @@ scalarise     from a fusion to terms
 terms         a kernel's work as one scalar expression over loop axes
 axes          merging and reordering those axes
 schedule      where the lanes go, and how the work is tiled
-cpu_schedule  choosing that for the CPU, with the cost model in `lanes`; the `cuda_` modules do it for a GPU
+cpu_schedule  choosing that for a `processor`, by the costs in `lanes`; the `cuda_` modules do it for a GPU
 split         sharing one long row among workers
 keeping       which values wait in scratch memory for a later loop
 sequence      from the expression to loops and statements: the kernel IR
 steps         the finished plan
+templates     a plan as a function of the sizes, with guards that say for which it holds
+generalise    making one, by running the planner on the recording numbers of `symbols`
 """

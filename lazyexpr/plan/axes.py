@@ -33,7 +33,11 @@ def simplified(nest: Nest) -> Nest:
         for outer, inner in itertools.pairwise(group):
             if all(affine.step(outer) == affine.step(inner) * nest.extents[inner] for affine in affines):
                 extents[inner] *= extents.pop(outer)
-    return renumbered(nest, {axis: number for number, axis in enumerate(sorted(extents))}, extents)
+    numbers = {axis: number for number, axis in enumerate(sorted(extents))}
+    is_same = all(numbers.get(axis) == axis for axis in nest.extents)
+    if is_same and not any(isinstance(term.op, terms.Fold) and len(term.op.over) > 1 for term in everything):
+        return nest
+    return renumbered(nest, numbers, extents)
 
 
 def with_rows(nest: Nest, rows: Sequence[int]) -> Nest:

@@ -70,7 +70,7 @@ def _require_no_wait_for_a_total(tree: LoopTree) -> None:
     if max(map(tree.trips, tree.paths)) >= _LONG_SWEEP:
         for term in reversed(list(in_order(term for term in tree.terms if term.axes))):
             if isinstance(term.op, terms.Fold) and not term.axes:
-                raise Cut(term.origin, "the kernel that reads it could not share its work among threads")
+                raise Cut([term], "the kernel that reads it could not share its work among threads")
 
 
 def _streams(plan: Schedule, write: Term) -> bool:

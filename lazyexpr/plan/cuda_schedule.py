@@ -140,7 +140,7 @@ def _cut_inner_fold(nest: Nest, tree: LoopTree, sweep: int) -> Nest:
     folds = [term for term in tree.within(sweep) if isinstance(term.op, terms.Fold)]
     fixed = {fold.origin for fold in folds if fold.loop == sweep} | {write.origin for write in nest.writes}
     if inner := [fold for fold in folds if fold.origin not in fixed and fold.home == sweep]:
-        raise Cut(inner[-1].origin, "inside the loop that reads it, too few blocks could share its long axis")
+        raise Cut(inner[-1:], "inside the loop that reads it, too few blocks could share its long axis")
     return nest
 
 

@@ -6,6 +6,7 @@ its own, and stays in the kernel only if the loops can be ordered so that it run
 its elements. Otherwise the graph is cut there, with the reason.
 """
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -124,7 +125,7 @@ class Fusion:
             return False
         loops = ix.axes_of(index)
         in_memory_order = self._trips(index) == self.entries[position].layout.size
-        if not (in_memory_order or self._cone(position)[1]) or not self._admit(loops):
+        if not (in_memory_order or self._follows_fold[position]) or not self._admit(loops):
             return False
         if self._refusal(position, indices) is not None:
             return False
@@ -184,9 +185,10 @@ class Fusion:
         trips = sum(map(self._trips, indices))
         if trips <= size and len(indices) <= _CHEAP:
             return None
-        cost, follows_fold = self._cone(position)
-        if len(indices) == 1 and follows_fold and not self.scatters and self._admit(ix.axes_of(indices[0])):
+        may_hoist = len(indices) == 1 and not self.scatters and self._follows_fold[position]
+        if may_hoist and self._admit(ix.axes_of(indices[0])):
             return None  # the loops are reordered for the fold, which hoists this too
+        cost = self._cost(position)
         too_much_code = len(indices) * cost > _ROUND_TRIP_COST * _CHEAP and len(indices) > 1
         if cost <= _CHEAP or not (too_much_code or (trips - size) * cost - trips > size * _ROUND_TRIP_COST):
             return None
@@ -197,21 +199,29 @@ class Fusion:
     @staticmethod
     def _trips(index: Index) -> int:
         """How often a value at `index` is computed, once hoisted out of the loops that it can leave."""
-        axes = ix.axes_of(index)
-        if not axes:
+        if not (axes := ix.axes_of(index)):
             return 1
-        deepest = max(axes, key=lambda axis: (len(axis.outer), axis.place))
-        return math.prod(axis.extent for axis in deepest.outer) * math.prod(
-            deepest.extents[: deepest.place + 1]
-        )
+        outer, extents, place = max(axes, key=lambda axis: (len(axis.outer), axis.place))
+        return math.prod([*[axis.extent for axis in outer], *extents[: place + 1]])
 
-    def _cone(self, position: int) -> tuple[int, bool]:
-        """The cost of the maps that lead up to an entry, and whether a fold or scan feeds them."""
-        cost, follows_fold, seen, stack = 0, False, {position}, [position]
+    @functools.cached_property
+    def _follows_fold(self) -> list[bool]:
+        """For each entry, whether it is a fold or a scan, or one feeds the maps that lead up to it."""
+        follows: list[bool] = []
+        passes_on: set[int] = set()
+        for position, (op, _, inputs) in enumerate(self.entries[: max(self.stores) + 1]):
+            is_fold = isinstance(op, (Reduce, Scan))
+            follows.append(is_fold or not (passes_on.isdisjoint(inputs) or regroups(op)))
+            if is_fold or (follows[-1] and position not in self.stored):
+                passes_on.add(position)
+        return follows
+
+    def _cost(self, position: int) -> int:
+        """Of the maps that lead up to an entry."""
+        cost, seen, stack = 0, {position}, [position]
         while stack:
             current = stack.pop()
             op, _, inputs = self.entries[current]
-            follows_fold |= isinstance(op, Reduce | Scan)
             if op is LOAD or regroups(op) or (current in self.stored and current != position):
                 cost += 1
                 continue
@@ -221,7 +231,7 @@ class Fusion:
                 cost += _CHEAP if isinstance(op, Gather) else len(inputs) or 1
             stack += set(inputs) - seen
             seen.update(inputs)
-        return cost, follows_fold
+        return cost
 
     def _admit(self, *wanted: Loops) -> bool:
         """Order the loops so that each set is exactly the loops around some point, if that can be done."""
@@ -257,6 +267,8 @@ class Fusion:
 
     def _needs(self, position: int, index: Index) -> tuple[Demand, ...]:
         op, layout, inputs = self.entries[position]
+        if not inputs or isinstance(op, Operator):
+            return self._broadcast(inputs, index)
         shapes = [self.entries[operand].layout.shape for operand in inputs]
         if isinstance(op, Reindex):
             offset = ix.byte_offset(layout, index, op.offset)
@@ -283,7 +295,7 @@ class Fusion:
         return self._broadcast(inputs, index)
 
     def _broadcast(self, inputs: Sequence[int], index: Index) -> tuple[Demand, ...]:
-        return tuple((each, ix.broadcast_index(index, self.entries[each].layout.shape)) for each in inputs)
+        return tuple([(each, ix.broadcast_index(index, self.entries[each].layout.shape)) for each in inputs])
 
 
 def _innermost_nest(loops: Loops) -> Axis:

@@ -5,10 +5,11 @@ unplanned reads, and takes in the other such results that share its work or its 
 """
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from lazyexpr.expression.layout import Layout
-from lazyexpr.expression.operations import Concat, Extern, Scan, Scatter, regroups
+from lazyexpr.expression.operations import LOAD, Concat, Extern, Scan, Scatter, regroups
 from lazyexpr.expression.program import Entry
 from lazyexpr.operators import Operator
 from lazyexpr.plan import index as ix
@@ -19,6 +20,7 @@ from lazyexpr.plan.renesting import best_fusion
 
 # More streams than this defeat the prefetcher, and each attempt fuses the kernel afresh.
 _MOST_ATTEMPTS = 12
+_MOST_FORKS = 6  # along a chain of maps that several kernels compute; then a store costs less
 _EVERYTHING = -1  # as a mask of an entry's readers, it keeps a kernel from taking over the store
 
 
@@ -51,9 +53,30 @@ class _Grouper:
 
     def groups(self) -> list[Fusion | int]:
         found: list[Fusion | int] = []
+        computed: Counter[int] = Counter()
         while self.waiting:
-            found += reversed(self._last_steps())
+            steps = self._last_steps()
+            found += reversed(steps)
+            kernels = [step for step in steps if isinstance(step, Fusion)]
+            computed.update({p for kernel in kernels for p, _ in kernel.needs if p not in kernel.loaded})
+        self._cut_long_chains(computed)
         return found[::-1]
+
+    def _cut_long_chains(self, computed: Counter[int]) -> None:
+        """Or each kernel that forks off a chain of maps would repeat it from the start: quadratic work."""
+        forks: dict[int, int] = {}  # since the last store, for the maps that several kernels compute
+        for position, (op, layout, inputs) in enumerate(self.entries):
+            if computed[position] > 1 and isinstance(op, Operator):
+                counts = [forks[x] + (computed[x] > computed[position]) for x in inputs if x in forks]
+                if (count := max(counts, default=0)) >= _MOST_FORKS and self._is_affordable(layout):
+                    self.cuts.setdefault(position, "many kernels would each repeat the long chain before it")
+                else:
+                    forks[position] = count
+
+    def _is_affordable(self, layout: Layout) -> bool:
+        """Whether the program has as large an array in memory anyway."""
+        loads = (entry.layout for entry in self.entries if entry.op is LOAD)
+        return any(layout.size <= other.size for other in itertools.chain(self.homes.values(), loads))
 
     def _last_steps(self) -> Sequence[Fusion | int]:
         """What stores one of the waiting entries that no other reads."""

@@ -79,13 +79,17 @@ class Span(NamedTuple):
 class Affine:
     """A constant plus whole multiples of atoms: axes, quotients, clamps and lookups."""
 
-    __slots__ = ("_hash", "atoms", "constant", "steps")
+    __slots__ = ("_hash", "atoms", "axes", "constant", "steps")
 
     def __init__(self, constant: int = 0, steps: Mapping[Any, int] | None = None) -> None:
         self.constant = constant
         self.steps = steps or {}  # none of them zero
-        self.atoms = frozenset(self.steps)
+        self.atoms = self.axes = frozenset(self.steps)  # with those inside other atoms
         self._hash = hash(self.atoms)
+        for atom in self.steps:
+            if type(atom) in (Quotient, Clamp, Lookup):
+                self.atoms |= atoms(atom.at if type(atom) is Lookup else atom[:1])
+                self.axes = frozenset(each for each in self.atoms if type(each) is Axis)
 
     def __hash__(self) -> int:
         return self._hash
@@ -99,6 +103,7 @@ class Affine:
 
 Index = tuple[Affine, ...]
 ZERO = Affine()
+_NOTHING: frozenset[Any] = frozenset()
 
 
 def along(atom: Any, step: int = 1, constant: int = 0) -> Affine:
@@ -161,7 +166,7 @@ def element_at(layout: Layout, offset: Affine) -> Index:
 
 def unravelled(loop: Axis, shape: Shape) -> Index:
     """The index that one loop reaches as it walks all of `shape` in C order."""
-    return element_at(BareLayout.dense(shape), along(loop))
+    return (along(loop),) if len(shape) == 1 else element_at(BareLayout.dense(shape), along(loop))
 
 
 def _floor_divide(affine: Affine, divisor: int) -> Affine:
@@ -193,17 +198,13 @@ def bounds(affine: Affine) -> tuple[int, int]:
     return low, high
 
 
-def atoms(index: Iterable[Affine]) -> set[Any]:
+def atoms(index: Iterable[Affine]) -> frozenset[Any]:
     """Every atom in `index`, with those inside other atoms."""
-    found: set[Any] = set().union(*[affine.atoms for affine in index])
-    for atom in list(found):
-        if not isinstance(atom, Axis):
-            found |= atoms(atom.at if isinstance(atom, Lookup) else atom[:1])
-    return found
+    return _NOTHING.union(*[affine.atoms for affine in index])
 
 
 def axes_of(index: Iterable[Affine]) -> frozenset[Axis]:
-    return frozenset(atom for atom in atoms(index) if isinstance(atom, Axis))
+    return _NOTHING.union(*[affine.axes for affine in index])
 
 
 def sole_axis(affine: Affine) -> Axis | None:

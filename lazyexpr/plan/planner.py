@@ -1,6 +1,8 @@
 """The planner's entry: a program and its outputs go in, and steps come out. It is a pure function."""
 
+import functools
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -34,16 +36,19 @@ def plan(program: Iterable[tuple[object, ...]], outputs: Sequence[Output], hardw
         # A new cut changes the kernels that were formed before it was found, so go round again.
         known = len(cuts)
         groups = group(entries, homes, cuts, alone)
-        if len(cuts) == known:
-            try:
-                return _Assembler(entries, homes, cuts, hardware).assemble(groups)
-            except terms.Cut as cut:
-                # Equal folds are one term, so an entry that is cut already may stand for its twin in the
-                # same kernel. Once the two are apart, the twin answers for itself.
-                assert cut.position not in alone, "a cut entry was fused"
-                if cut.position in cuts:
-                    alone.add(cut.position)
-                cuts.setdefault(cut.position, cut.reason)
+        if len(cuts) > known:
+            continue
+        assembler = _Assembler(entries, homes, cuts, hardware)
+        drafts = assembler.draft(groups)
+        if not assembler.refused:
+            return assembler.assemble(drafts)
+        for position, reason in assembler.refused.items():
+            # Equal folds are one term, so an entry that is cut already may stand for its twin in the
+            # same kernel. Once the two are apart, the twin answers for itself.
+            assert position not in alone, "a cut entry was fused"
+            if position in cuts:
+                alone.add(position)
+            cuts.setdefault(position, reason)
 
 
 def _give_homes(entries: list[Entry], outputs: Sequence[Output]) -> dict[int, Layout]:
@@ -76,6 +81,15 @@ class _Draft:
     reads: list[int]
     writes: list[int]
 
+    @functools.cached_property
+    def accesses(self) -> dict[int, list[tuple[int, terms.Term]]]:
+        """For each buffer, a kernel's reads and writes of it, numbered in program order."""
+        found = defaultdict(list)
+        for time, term in enumerate(self.source.traffic if isinstance(self.source, Sequencer) else ()):
+            assert isinstance(term.op, terms.Read | terms.Write)
+            found[term.op.buffer].append((time, term))
+        return found
+
 
 class _Assembler:
     def __init__(
@@ -90,11 +104,18 @@ class _Assembler:
             position: entries[position].layout.nbytes for position in cuts if position not in homes
         }
         self.result = Steps(entries, self.outputs, cuts=dict(cuts))
+        self.refused: dict[int, str] = {}  # the cuts that scheduling asks for
 
-    def assemble(self, groups: list[Fusion | int]) -> Steps:
+    def draft(self, groups: list[Fusion | int]) -> list[_Draft]:
         drafts: list[_Draft] = []
         for member in groups:
-            drafts += [self._call(member)] if isinstance(member, int) else self._kernels(member)
+            try:
+                drafts += [self._call(member)] if isinstance(member, int) else self._kernels(member)
+            except terms.Cut as cut:
+                self.refused |= cut.reasons
+        return drafts
+
+    def assemble(self, drafts: list[_Draft]) -> Steps:
         slots = self._assign_slots(drafts)
         self.result.steps = [self._finish(draft, slots) for draft in drafts]
         self._find_safe_overlaps(drafts)
@@ -114,7 +135,9 @@ class _Assembler:
                 position, "it is a result itself, and is read elsewhere or in another order"
             )
         wanted = sorted({position for position, _ in fusion.needs})
-        computes = tuple(p for p in wanted if p not in fusion.loaded and p not in self.leaves)
+        computes = tuple(
+            p for p in wanted if p not in fusion.loaded and self.entries[p].op not in (LOAD, SCALAR)
+        )
         drafts: list[_Draft] = []
         for each in self.hardware.schedule(axes.simplified(scalarise(fusion, self.homes)), self._allocate):
             sequencer = Sequencer(each)
@@ -193,20 +216,27 @@ class _Assembler:
         )
 
     def _find_safe_overlaps(self, drafts: list[_Draft]) -> None:
+        readers = defaultdict(list)
+        for time, draft in enumerate(drafts):
+            for buffer in draft.reads:
+                readers[buffer].append(time)
         for output_number, output in enumerate(self.outputs):
             first_write = next(time for time, draft in enumerate(drafts) if output in draft.writes)
             for leaf_number, leaf in enumerate(self.leaves):
-                # The kernels that store one output in parts never write the same element.
-                readers = [draft.source for draft in drafts[first_write:] if leaf in draft.reads]
-                if not readers:
+                times = readers[leaf]
+                if not times or times[-1] < first_write:
                     self.result.read_earlier.add((output_number, leaf_number))
-                elif all(isinstance(each, Sequencer) and _in_step(each, output, leaf) for each in readers):
+                # The kernels that store one output in parts never write the same element.
+                elif output in drafts[times[-1]].writes and all(
+                    _in_step(drafts[time], output, leaf) for time in times if time >= first_write
+                ):
                     self.result.read_in_step.add((output_number, leaf_number))
 
 
-def _in_step(kernel: Sequencer, output: int, leaf: int) -> bool:
+def _in_step(draft: _Draft, output: int, leaf: int) -> bool:
     """Whether each element of the leaf is read only just before the same element of the output is written."""
-    accesses = [(term, term.op) for term in kernel.traffic if isinstance(term.op, terms.Read | terms.Write)]
-    *reads, (store, last) = [(term, op) for term, op in accesses if op.buffer in (output, leaf)]
-    is_plain_store = isinstance(last, terms.Write) and len(store.operands) == 1
-    return is_plain_store and all(not term.operands and op.offset == last.offset for term, op in reads)
+    if not draft.accesses.get(output):
+        return False
+    *reads, (_, store) = sorted(draft.accesses[output] + draft.accesses[leaf])
+    is_plain_store = isinstance(store.op, terms.Write) and len(store.operands) == 1
+    return is_plain_store and all(not term.operands and term.affine == store.affine for _, term in reads)

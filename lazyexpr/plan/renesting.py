@@ -55,7 +55,7 @@ def _divisions(fusion: Fusion) -> set[ix.Quotient]:
     offsets = [
         ix.byte_offset(fusion.entries[position].layout, index)
         for (position, index), needs in fusion.needs.items()
-        if not needs
+        if not needs and any(part.atoms != part.axes for part in index)
     ]
     return {atom for atom in ix.atoms(offsets) if isinstance(atom, ix.Quotient)}
 

@@ -83,7 +83,12 @@ def _at_most_one(nest: Nest, factor: Term) -> Term:
 def _require_independent_tiles(tree: LoopTree, axis: int, tile: int, roots: list[Term]) -> None:
     """A tile cannot wait for a fold over the whole row, and should not repeat any other long one."""
     tile_work = tree.work(axis) * tile // tree.extents[axis]
-    for term in reversed(list(in_order(roots))):
+
+    def is_awaited(term: Term) -> bool:
         is_outside = isinstance(term.op, terms.Fold) and axis not in term.axes
-        if is_outside and (term.loop == axis or tree.work(term.loop) * 8 > tile_work):
-            raise Cut(term.origin, "all threads share its long axis, so it must finish before it is read")
+        return is_outside and (term.loop == axis or tree.work(term.loop) * 8 > tile_work)
+
+    # One that only another of them reads leaves with it, and may stay fused there.
+    read = [*roots, *(operand for term in in_order(roots, is_awaited) for operand in term.operands)]
+    if awaited := list(filter(is_awaited, read)):
+        raise Cut(awaited, "all threads share its long axis, so it must finish before it is read")

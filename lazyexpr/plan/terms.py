@@ -101,15 +101,18 @@ class Term:
     axes: frozenset[int]
     home: int
     origin: int  # the entry that it was made for
+    loop: int = field(init=False)  # in which its instructions run: for a fold, the one that it closes
+    cost: int = field(init=False)  # roughly its instructions, when its lanes are side by side
+
+    def __post_init__(self) -> None:
+        self.loop = max(self.op.over) if isinstance(self.op, Fold) else self.home
+        self.cost = self._cost()
 
     @property
     def affine(self) -> Affine | None:
-        op = self.op
-        return op.offset if isinstance(op, Read | Write) else op.value if isinstance(op, Count) else None
+        return _affine(self.op)
 
-    @property
-    def cost(self) -> int:
-        """Roughly its instructions, when its lanes are side by side."""
+    def _cost(self) -> int:
         op = self.op
         if isinstance(op, Operator):
             return op.cost(self.operands[0].dtype)
@@ -118,10 +121,9 @@ class Term:
             return sum(step.operator.cost(step.dtype) for step in steps)
         return 0 if isinstance(op, Part | Argument) else 1
 
-    @property
-    def loop(self) -> int:
-        """The loop in which its instructions run, which for a fold is the one that it closes."""
-        return max(self.op.over) if isinstance(self.op, Fold) else self.home
+
+def _affine(op: TermOp) -> Affine | None:
+    return op.offset if isinstance(op, (Read, Write)) else op.value if isinstance(op, Count) else None
 
 
 @dataclass
@@ -141,13 +143,15 @@ class Nest:
         origin: int = -1,
     ) -> Term:
         """The term that depends on `axes` and on whatever its operands and its offset do."""
-        term = Term(op, dtype, tuple(operands), frozenset(), ROOT, origin)
-        found = set(axes).union(*(operand.axes for operand in term.operands))
-        if (affine := term.affine) is not None:
-            found.update(affine.steps)
-        term.axes = frozenset(found.difference(op.over) if isinstance(op, Fold) else found)
-        term.home = max(term.axes, default=ROOT)
-        return self._interned.setdefault((op, dtype, term.operands, term.axes), term)
+        operands, found = tuple(operands), frozenset(axes)
+        for operand in operands:
+            found |= operand.axes
+        if (affine := _affine(op)) is not None:
+            found |= affine.atoms
+        elif isinstance(op, Fold):
+            found = found.difference(op.over)
+        term = Term(op, dtype, operands, found, max(found) if found else ROOT, origin)
+        return self._interned.setdefault((op, dtype, operands, found), term)
 
     def parts(
         self, op: Fold | Scan | Carry, operands: Iterable[Term], axes: Iterable[int], origin: int
@@ -196,42 +200,55 @@ class LoopTree:
                 self.serial.update(axis for axis in term.axes if not op.offset.step(axis))
         # The loops around everything, whose steps are independent of each other.
         self.rows = sorted(frozenset.intersection(*around) - self.serial)
+        self._within: dict[int, list[Term]] = {axis: [] for axis in self.paths}
+        self._costs = dict.fromkeys(self.paths, 0)  # of one step of each loop, without those inside it
+        for term in self.terms:
+            self._costs[term.loop] += term.cost
+            for axis in (ROOT, *self.paths[term.loop]):
+                self._within[axis].append(term)
+        self._trips = {axis: math.prod([self.extents[x] for x in path]) for axis, path in self.paths.items()}
+        self._children: dict[int, list[int]] = {axis: [] for axis in self.paths}
+        for axis in sorted(self.paths.keys() - {ROOT}):
+            self._children[self.parent(axis)].append(axis)
 
     def parent(self, axis: int) -> int:
         return (ROOT, *self.paths[axis])[-2]
 
     def children(self, axis: int) -> list[int]:
-        return sorted(child for child in self.paths if child != ROOT and self.parent(child) == axis)
+        return self._children[axis]
 
     def within(self, axis: int) -> list[Term]:
         """The terms that run in the loop over `axis` or deeper."""
-        return [term for term in self.terms if axis == ROOT or axis in self.paths[term.loop]]
+        return self._within[axis]
 
     def trips(self, axis: int) -> int:
-        return math.prod(self.extents[outer] for outer in self.paths[axis])
+        return self._trips[axis]
 
     def work(self, axis: int = ROOT) -> int:
-        return sum(term.cost * self.trips(term.loop) for term in self.within(axis))
+        return self._costs[axis] * self._trips[axis] + sum(map(self.work, self._children[axis]))
 
 
-def in_order(roots: Iterable[Term], stop: Callable[[Term], bool] = lambda term: False) -> Iterator[Term]:
+def in_order(roots: Iterable[Term], stop: Callable[[Term], bool] | None = None) -> Iterator[Term]:
     """The terms under `roots`, operands first. Those for which `stop` holds are left out, unopened."""
     seen: set[Term] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        term, opened = stack.pop()
-        if opened:
-            yield term
-        elif term not in seen:
-            seen.add(term)
-            if not stop(term):
-                stack.append((term, True))
-                stack += [(operand, False) for operand in reversed(term.operands)]
+    opened: list[Term] = []
+    unvisited = [iter(roots)]
+    while unvisited:
+        for term in unvisited[-1]:
+            if term not in seen:
+                seen.add(term)
+                if stop is None or not stop(term):
+                    opened.append(term)
+                    unvisited.append(iter(term.operands))
+                    break
+        else:
+            unvisited.pop()
+            if opened:
+                yield opened.pop()
 
 
 class Cut(Exception):
-    """Raised when scheduling finds that an entry belongs in a kernel of its own."""
+    """Raised when scheduling finds that some folds belong in kernels of their own."""
 
-    def __init__(self, position: int, reason: str) -> None:
-        self.position = position
-        self.reason = reason
+    def __init__(self, folds: Iterable[Term], reason: str) -> None:
+        self.reasons = {fold.origin: reason for fold in folds}
