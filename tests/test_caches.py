@@ -43,7 +43,7 @@ def cache(tmp_path, monkeypatch):
 
 def test_processes_share_the_cache_and_a_later_one_compiles_nothing(cache):
     assert sum(map(compiles, [start(cache) for _ in range(3)])) >= 1
-    assert len(entries(cache)) == 1
+    assert len(entries(cache)) == 2  # a plan and its kernel
     assert compiles(start(cache)) == 0
     assert all(path.stat().st_mode & 0o077 == 0 for path in [cache, *cache.rglob("*")])
 
@@ -75,6 +75,15 @@ def test_the_cache_is_bounded_and_keeps_the_newest(cache, monkeypatch):
         disk_cache.cached(str(number), lambda: bytes(1000))
     assert 30_000 < sum(path.stat().st_size for path in entries(cache)) <= 64_000
     assert disk_cache.cached("299", lambda: b"") == bytes(1000)
+
+
+def test_a_flood_of_plans_is_bounded_and_evicts_no_kernel(cache, monkeypatch):
+    monkeypatch.setattr(disk_cache, "_MOST_ENTRIES", 2)
+    disk_cache.cached("key", lambda: b"code")
+    for number in range(500):
+        disk_cache.write("plans", str(number), b"plan")
+    assert len(entries(cache)) == 2 * disk_cache._FOLDERS + 1
+    assert disk_cache.cached("key", lambda: b"not needed") == b"code"
 
 
 def test_the_key_holds_the_source_the_compiler_and_the_machine(cache, monkeypatch):

@@ -1,6 +1,8 @@
 """Running plans.
 
 executable   a plan with a runner for each step, and the cache of those
+plans        where its steps come from: a template, `disk_cache` or the planner
+sources      the digest of the package's code, which is in the key of all that is kept on disk
 runner       what a backend makes of a step
 cpu, cuda    the two backends
 compiler     from a kernel to a callable, through `disk_cache` and `jit`, which alone knows llvmlite

@@ -42,7 +42,7 @@ class _Function:
 
 @functools.lru_cache(maxsize=1024)
 def _function(kernel: Kernel, assumptions: cuda.Assumptions, gpu: Device) -> _Function:
-    return _Function(ptx.compiled(cuda.llvm_ir(kernel, assumptions), gpu.arch), gpu)
+    return _Function(ptx.compiled(kernel, assumptions, gpu.arch), gpu)
 
 
 class Launcher(PreparingRunner):

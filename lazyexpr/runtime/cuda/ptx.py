@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 from lazyexpr.codegen import cuda
 from lazyexpr.counters import totals
+from lazyexpr.ir.kernel import Kernel
 from lazyexpr.plan.cuda_addressing import Addressing
 from lazyexpr.plan.steps import Launch
-from lazyexpr.runtime import disk_cache, jit
+from lazyexpr.runtime import disk_cache, jit, sources
 from lazyexpr.runtime.cuda.driver import OLDEST_ARCH
 
 _ARCHS = (OLDEST_ARCH, 80, 90)  # the driver compiles PTX for any later GPU
@@ -37,9 +38,12 @@ def llvm_ir(leaves: Sequence[int], launch: Launch) -> str:
     return cuda.llvm_ir(launch.kernel, assumptions(addressing, aligned))
 
 
-def compiled(source: str, arch: int) -> bytes:
+def compiled(kernel: Kernel, assumed: cuda.Assumptions, arch: int) -> bytes:
     def compile_now() -> bytes:
         totals.compiles += 1
-        return jit.assembly(source, machine(arch)).encode()
+        return jit.assembly(cuda.llvm_ir(kernel, assumed), machine(arch)).encode()
 
-    return disk_cache.cached(f"{jit.version()}\n{machine(arch)}\n{source}", compile_now)
+    variant = kernel.digest, assumed.fits_32_bits, sorted(map(repr, assumed.alignments))
+    return disk_cache.cached(
+        f"{jit.version()} {machine(arch)} {sources.fingerprint()} {variant}", compile_now
+    )
