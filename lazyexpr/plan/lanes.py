@@ -81,7 +81,7 @@ def _cost_in_lanes(tree: LoopTree, axis: int, width: int) -> float:
                 for outer in tree.paths[term.loop]:
                     if outer > axis and outer not in term.axes:
                         rows /= tree.extents[outer]  # gathered once, and kept
-            elif extent % width:
+            elif not is_lone and extent % width:
                 once = _RAGGED_READ if isinstance(op, terms.Read) else _RAGGED_WRITE
         elif isinstance(op, terms.Fold | terms.Scan) and term.loop == axis:
             if isinstance(op, terms.Scan):
