@@ -8,6 +8,7 @@ from types import CodeType, FrameType
 from typing import NamedTuple
 
 Instruction = tuple[CodeType, int]
+Site = tuple[object, ...]
 
 
 class Line(NamedTuple):
@@ -57,6 +58,22 @@ def users_line() -> Line:
     for frame in filter(_is_users, _frames()):
         return Line(frame.f_code.co_filename, frame.f_lineno)
     return NOWHERE.line
+
+
+def site() -> Site:
+    """The same at each turn of a loop. It is empty in a backward pass, which has a loop of its own."""
+    path: list[object] = []
+    frame: FrameType | None = sys._getframe(2)
+    while frame:
+        module = frame.f_globals.get("__name__", "")
+        path += (id(frame.f_code), frame.f_lasti)
+        if module.startswith("lazyexpr.autodiff"):
+            return ()
+        frame = frame.f_back
+        if not module.startswith(("lazyexpr.", "numpy.")):
+            break
+    # One more tells apart the two calls in `blur(blur(x))`.
+    return (*path, frame.f_lasti if frame else 0)
 
 
 def position() -> Position:

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import lazyexpr as lx
-from lazyexpr.engine import evaluation, repeats
+from lazyexpr.engine import statements
 from lazyexpr.runtime import compiler, memory
 from tests.isolation import isolated, soaked
 
@@ -67,9 +67,9 @@ def test_memory_is_bounded_over_five_thousand_kernels():
     """The usual run shrinks the caches, so that there too they are full for most of the time."""
     capacity, count = soaked((1024, 5000), (8, 100))
     if capacity < 1024:
-        repeats._MOST_STATEMENTS = capacity
+        statements._MOST_RECIPES = capacity
         compiler.compiled = functools.lru_cache(capacity)(compiler.compiled.__wrapped__)
-        evaluation.executable = functools.lru_cache(capacity)(evaluation.executable.__wrapped__)
+        statements.executable = functools.lru_cache(capacity)(statements.executable.__wrapped__)
     x = lx.ones(100)
 
     def distinct_kernel(k):

@@ -15,7 +15,8 @@ from lazyexpr.autodiff.adjoints import needed_values
 from lazyexpr.autodiff.steps import RESULT, Opaque, Overwrite, Saved, Step, Transfer
 from lazyexpr.autodiff.views import is_view_of
 from lazyexpr.dtypes import kind_of
-from lazyexpr.engine.evaluation import Write, lock
+from lazyexpr.engine.evaluation import lock
+from lazyexpr.engine.statements import Write
 from lazyexpr.expression import observers
 from lazyexpr.expression.layout import copy_order, dense
 from lazyexpr.expression.node import Node, loads_in_use

@@ -1,9 +1,10 @@
 """When work runs, and what keeps laziness invisible.
 
-evaluation   gives pending nodes memory, one plan at a time
-repeats      recognises an elementwise statement that has run before
+statements   turns results and writes into one program, and runs it: the only way to a kernel
+evaluation   gives pending nodes memory
 retention    decides which intermediate results are stored on the way
-growth       evaluates graphs that have grown too large, or pin too much memory
+growth       cuts a graph that has grown too large, or has come round a loop
+pinning      bounds the memory that only pending expressions keep alive
 writes       assignment, in place or through temporaries
 readers      keeps pending expressions from seeing a write
 guards       does the same for writes that the engine cannot see, with copies and `seals`

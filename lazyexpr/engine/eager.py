@@ -1,5 +1,6 @@
 """LAZYEXPR_EAGER=1: each operation runs at once, in NumPy, to tell our faults from a program's own."""
 
+import contextvars
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -21,6 +22,10 @@ from lazyexpr.runtime import memory
 ENABLED = os.environ.get("LAZYEXPR_EAGER", "") not in ("", "0")
 
 Array = NDArray[Any]
+
+# Running in a copy of this context silences floating-point warnings at a tenth of `errstate`'s cost.
+_quiet = contextvars.Context()
+_quiet.run(np.seterr, all="ignore")
 
 
 def run(capture: Capture, writes: Sequence[tuple[Node, Node]], results: list[Node]) -> list[memory.Storage]:
@@ -52,8 +57,13 @@ def leaf_array(node: Node) -> Array:
     if recorder := recording.state.recorder:
         recorder.saw_value(node)
     if node.op is ops.SCALAR:
-        return np.frombuffer(node.data, node.layout.dtype, 1).reshape(())
+        return np.ndarray((), node.layout.dtype, node.data)
     return memory.as_ndarray(node.layout, node.storage, node.address)
+
+
+def computed(operator: Operator, leaves: Sequence[Node], layout: Layout) -> Array:
+    """A map of single numbers, which NumPy does sooner than a kernel could be launched."""
+    return np.asarray(_quiet.copy().run(_apply, operator, list(map(leaf_array, leaves)), layout.dtype))
 
 
 def compute(op: ops.Operation, operands: list[Array], layout: Layout) -> Any:

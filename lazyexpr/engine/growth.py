@@ -1,86 +1,103 @@
-"""Keeps pending graphs small, so that a long loop runs in bounded memory on a few kernels.
+"""Keeps pending graphs small, so that a loop runs on a few plans, each of which is one turn or a few.
 
-Each graph has a budget of nodes. All graphs together have one of *pinned* memory, which no tensor lies in
-and only pending expressions keep alive.
+A graph is cut at a *checkpoint*, which stores the results that still have names. Checkpoints come at the
+same place in the user's program each time, or every one of them would need a new plan.
 """
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Sequence
 from weakref import ref
 
-from lazyexpr.engine import eager, recording
-from lazyexpr.engine.evaluation import DATA_ERRORS, evaluate, lock
-from lazyexpr.expression.node import LOAD_WEIGHT, Node, prune, reachable
+from lazyexpr import callers
+from lazyexpr.engine import eager
+from lazyexpr.engine.evaluation import DATA_ERRORS, evaluate, lock, pending
+from lazyexpr.engine.pinning import is_bloated
+from lazyexpr.engine.retention import input_bytes
+from lazyexpr.expression.node import LOAD_WEIGHT, Node, reachable
 from lazyexpr.expression.operations import LOAD
-from lazyexpr.runtime import memory
 
 # A new node whose weight passes this is looked at. In eager mode all are, and all are computed.
-_BUDGET = 0 if eager.ENABLED else 256
+BUDGET = 0 if eager.ENABLED else 96
+LIGHTEST_TURN = 12  # in weight; a lighter graph is not worth finding out where the program is
+_MOST_SITES = 1024
+_MOST_FOLLOWERS = 16
+_ALWAYS_STORED_BYTES = 1 << 20
 
-_MOST_PINNED_BYTES = 1 << 28
-_MOST_PINNED_ARRAYS = 4
-_BYTES_BETWEEN_LOOKS = 1 << 25  # of new memory; more where there are many nodes to look at
-_BYTES_FOR_EACH_NODE = 1 << 13
-
-_results: list[ref[Node]] = []  # every pending node that was given a tensor, oldest first
-_next_look = _BYTES_BETWEEN_LOOKS
-
-
-def admit(node: Node) -> None:
-    """Let a new result stay pending, as far as the budgets allow."""
-    _results.append(ref(node))
-    if len(_results) & 63 == 0:
-        prune(_results)
-    if node.weight > _BUDGET:
-        _limit(node)
-    if memory.Storage.total_bytes > _next_look:
-        _unpin()
+_cut_sites: set[callers.Site] = set()  # where a graph has grown too large before
+_latest: dict[callers.Site, ref[Node]] = {}  # what `came_round` was last given at each
 
 
-def _limit(node: Node) -> None:
-    """Compute a node if its graph really is too large, or keeps too much dead memory alive."""
+def limit(node: Node) -> None:
+    """Compute a node if its graph really is too large, or keeps too much dead memory alive.
+
+    The first time, a graph may grow to twice the budget. From then on that place cuts it at the budget, so
+    no other place in a loop gets the chance.
+    """
+    is_cut_site = bool(_cut_sites) and callers.site() in _cut_sites
+    if not is_cut_site and node.weight <= 3 * BUDGET:
+        return  # weight counts a shared node many times, and a walk at every step would be quadratic
     graph = reachable([node])
-    loads = [each for each in graph if each.op is LOAD]
-    weight = len(graph) + (LOAD_WEIGHT - 1) * len(loads)
-    # Short of the budget, or a graph just under it would be walked again at every step.
-    if weight > _BUDGET * 3 // 4 or _is_too_much(_pinned(loads), 2 * node.layout.nbytes):
+    weight = len(graph) + (LOAD_WEIGHT - 1) * sum(each.op is LOAD for each in graph)
+    if eager.ENABLED or is_bloated(graph, node):
+        evaluate([node])
+    elif weight > (BUDGET if is_cut_site else 2 * BUDGET):
+        if len(_cut_sites) >= _MOST_SITES:
+            _cut_sites.clear()
+        if site := callers.site():
+            _cut_sites.add(site)
+        _checkpoint([node])
         evaluate([node])
     elif node.op is not LOAD:
         node.weight = weight
 
 
-def _unpin() -> None:
-    """If too much memory is pinned, compute the results that take much less than they pin."""
-    global _next_look
-    if recording.state.recorder:  # their kernels would become part of the trace
+def came_round(reader: Node, operands: Sequence[Node], rereads: bool) -> None:
+    """Called with a new node that is not a map. It may be built on what the same place built a turn ago.
+
+    Fusing such turns gains nothing, and if the reader `rereads` elements, as a stencil does, each would
+    multiply the work of the last. Otherwise the operands need not be stored: they may be temporaries.
+    """
+    if reader.weight <= LIGHTEST_TURN or not any(x.inputs for x in operands) or not (site := callers.site()):
         return
+    if len(_latest) >= _MOST_SITES:
+        _latest.clear()
+    edge, _latest[site] = _latest.get(site), ref(reader)
+    if (earlier := edge and edge()) and earlier in reachable(operands):
+        _checkpoint(operands, without=() if rereads else operands, but_not=reader)
+        if earlier in reachable(operands):
+            _checkpoint(operands, but_not=reader)
+
+
+def _checkpoint(roots: Sequence[Node], without: Sequence[Node] = (), but_not: Node | None = None) -> None:
     with lock:
-        results = [node for edge in _results[:] if (node := edge()) and node.inputs and node.has_handle]
-        graph = reachable(results)
-        _next_look = memory.Storage.total_bytes + max(_BYTES_BETWEEN_LOOKS, _BYTES_FOR_EACH_NODE * len(graph))
-        pinned = _pinned(graph)
-        del graph
-        for node in results if _is_too_much(pinned) else ():
-            own = pinned.intersection(map(_range, _loads(reachable([node]))))
-            if not node.is_unguarded and 2 * node.layout.nbytes < sum(nbytes for _, nbytes in own):
-                with contextlib.suppress(*DATA_ERRORS):  # it is raised again for whoever wants the value
-                    evaluate([node])
+        graph = _in_order(roots)
+        largest = max(2 * input_bytes(graph), _ALWAYS_STORED_BYTES)
+        named = [node for node in graph if node.has_handle and node not in without]
+        nodes = pending([*named, *_followers(graph, but_not)])
+        with contextlib.suppress(*DATA_ERRORS):  # it is raised again for whoever wants the value
+            evaluate([node for node in nodes if node.layout.nbytes <= largest and node not in without])
 
 
-def _loads(nodes: Iterable[Node]) -> list[Node]:
-    return [node for node in nodes if node.op is LOAD]
+def _in_order(roots: Sequence[Node]) -> dict[Node, None]:
+    """`reachable`, in an order that is the same each turn."""
+    found = dict.fromkeys(roots)
+    queue = list(found)
+    for node in queue:
+        queue += [operand for operand in dict.fromkeys(node.inputs) if operand not in found]
+        found.update(dict.fromkeys(node.inputs))
+    return found
 
 
-def _range(node: Node) -> tuple[int, int]:
-    """An ndarray that was wrapped twice counts once."""
-    return node.storage.address, node.storage.nbytes
-
-
-def _pinned(nodes: Iterable[Node]) -> set[tuple[int, int]]:
-    loads = _loads(nodes)
-    return set(map(_range, loads)) - {_range(node) for node in loads if node.has_handle}
-
-
-def _is_too_much(pinned: set[tuple[int, int]], allowed: int = 0) -> bool:
-    total = sum(nbytes for _, nbytes in pinned)
-    return len(pinned) > _MOST_PINNED_ARRAYS and total > max(_MOST_PINNED_BYTES, allowed)
+def _followers(graph: dict[Node, None], but_not: Node | None) -> list[Node]:
+    """Other named results that read the graph's nameless nodes, and would compute them all over again."""
+    queue = [node for node in graph if node.inputs and not node.has_handle]
+    seen = {*graph, but_not}
+    found: list[Node] = []
+    for node in queue:
+        for user in node.live_users():
+            if user not in seen:
+                seen.add(user)
+                (found if user.has_handle else queue).append(user)
+        if len(found) > _MOST_FOLLOWERS:
+            return []
+    return found

@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterable, Sequence
 from lazyexpr.counters import count_copy
 from lazyexpr.dtypes import U8
 from lazyexpr.engine import guards, seals
-from lazyexpr.engine.evaluation import DATA_ERRORS, Write, copy_of, evaluate, pending
+from lazyexpr.engine.evaluation import DATA_ERRORS, copy_of, evaluate, pending
 from lazyexpr.engine.overlap import overlaps
+from lazyexpr.engine.statements import Write
 from lazyexpr.expression.layout import dense
 from lazyexpr.expression.node import Node, load, loads_in_use, reachable
 from lazyexpr.expression.operations import Require
@@ -23,7 +24,8 @@ def secure(writes: Sequence[Write], spent: Collection[Node]) -> tuple[list[Node]
 
     Also returns the spent values that read the destinations.
     """
-    loads = _threatened(writes)
+    if not (loads := _threatened(writes)):
+        return [], []
     for seal in seals.among(loads) if seals.live else ():
         guards.forget(seal)
     readers: list[Node] = []
@@ -82,7 +84,7 @@ def _threatened(writes: Sequence[Write]) -> list[Node]:
             threatened |= dict.fromkeys(loads)
             loads.clear()
         for node in loads:
-            if overlaps(_all_that_must_stay(node), destination):
+            if node is destination or overlaps(_all_that_must_stay(node), destination):
                 threatened[node] = None
     return list(threatened)
 

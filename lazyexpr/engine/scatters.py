@@ -3,8 +3,9 @@
 import dataclasses
 
 from lazyexpr.engine import writes
-from lazyexpr.engine.evaluation import Job, evaluate, lock
+from lazyexpr.engine.evaluation import evaluate, lock
 from lazyexpr.engine.overlap import overlaps
+from lazyexpr.engine.statements import Statement
 from lazyexpr.expression.layout import dense
 from lazyexpr.expression.node import Node
 from lazyexpr.expression.operations import LOAD, Scatter
@@ -25,7 +26,7 @@ def write_back(scatter: Node) -> None:
         writes.announce([(destination, scatter)])
         writes.protect(destination)
         update = Node(dataclasses.replace(op, in_place=True), (destination, *operands), scatter.layout)
-        Job([(destination, update)], []).run()
+        Statement([(destination, update)], []).run()
 
 
 def _apart(node: Node, destination: Node) -> Node:

@@ -3,17 +3,15 @@
 from collections.abc import Collection, Sequence
 
 from lazyexpr.counters import count_copy, totals
-from lazyexpr.engine import eager, guards, recording, seals
-from lazyexpr.engine.evaluation import COPY, Job, Write, copy_of, evaluate, lock, pending
-from lazyexpr.engine.overlap import any_overlap, overlaps
+from lazyexpr.engine import eager, guards, recording
+from lazyexpr.engine.evaluation import COPY, copy_of, evaluate, lock, pending
+from lazyexpr.engine.overlap import any_overlap
 from lazyexpr.engine.readers import secure
-from lazyexpr.engine.repeats import Outline
-from lazyexpr.engine.retention import element_cost
+from lazyexpr.engine.statements import Statement, Write
 from lazyexpr.expression import observers, views
-from lazyexpr.expression.node import Node, load, reachable
+from lazyexpr.expression.node import Node, load
 from lazyexpr.expression.operations import LOAD
 from lazyexpr.runtime import interrupts
-from lazyexpr.runtime.executable import Executable
 
 _MOST_WRITES_IN_ONE_PLAN = 256
 _MOST_UNINTERRUPTIBLE_WORK = 1 << 28  # in the units of Operator.cost
@@ -27,13 +25,26 @@ def write(writes: Sequence[Write], spent: Collection[Node] = ()) -> None:
     with lock:
         if observers.active or recording.state.recorder:
             announce(writes)
-        if len(writes) > 1:
-            spent = () if any_overlap(destination for destination, _ in writes) else set(spent)
+        obstacle, has_readers = None, False
         for destination, _ in writes:
+            if destination.layout.overlaps_itself:
+                obstacle = "the destination overlaps itself"
             if destination.storage.extent.watched:
-                _perform_among_readers(writes, spent)
-                return
-        _perform(writes, spent, [], ())
+                has_readers = True
+        if len(writes) > 1:
+            spent = set(spent)
+            if any_overlap(destination for destination, _ in writes):
+                spent, obstacle = (), obstacle or "two destinations overlap"
+            if len(writes) > _MOST_WRITES_IN_ONE_PLAN:
+                obstacle = "one plan cannot take so many destinations"
+        if has_readers:
+            _perform_among_readers(writes, spent, obstacle)
+        else:
+            statement = Statement(writes, [], spent)
+            if statement.recipe.only_maps and not obstacle:  # nothing can fail, overlap or need keeping
+                statement.run()
+            else:
+                _perform(statement, spent, (), obstacle)
 
 
 def announce(writes: Sequence[Write]) -> None:
@@ -50,103 +61,54 @@ def protect(destination: Node) -> None:
         evaluate(secure([(destination, destination)], ())[0])
 
 
-def _perform_among_readers(writes: Sequence[Write], spent: Collection[Node]) -> None:
+def is_brief(write: Write) -> bool:
+    """Whether Ctrl-C can wait for it."""
+    with lock:
+        return _is_brief(Statement([write], []))
+
+
+def _is_brief(statement: Statement) -> bool:
+    is_on_gpu = statement.writes[0][0].layout.device != "cpu"  # where a launch returns at once
+    return is_on_gpu or statement.recipe.work <= _MOST_UNINTERRUPTIBLE_WORK
+
+
+def _perform_among_readers(writes: Sequence[Write], spent: Collection[Node], obstacle: str | None) -> None:
     """A write that stopped halfway would take with it the values of whatever still reads its destination."""
     readers, outdated = secure(writes, spent)
     dependents = readers + [value for value in outdated if value.has_handle or value.users]
+    statement = Statement(writes, readers, spent)
     if not dependents or recording.state.recorder:  # a traced function's tensors end with it
-        _perform(writes, spent, readers, outdated)
-    elif is_brief(writes, readers):
+        _perform(statement, spent, outdated, obstacle)
+    elif _is_brief(statement):
         with interrupts.Deferred():
-            _perform(writes, spent, readers, outdated)
+            _perform(statement, spent, outdated, obstacle)
     else:
         totals.reasons["cut: readers of a long write are computed first, in case it is interrupted"] += 1
         evaluate(dependents)
-        _perform(writes, spent, [], outdated)
-
-
-def is_brief(writes: Sequence[Write], readers: list[Node]) -> bool:
-    """Whether Ctrl-C can wait for the writes and their readers."""
-    if writes[0][0].layout.device != "cpu":
-        return True  # a launch returns at once
-    graph = reachable(readers + [value for _, value in writes])
-    return sum([node.layout.size * (element_cost(node) or 1) for node in graph]) <= _MOST_UNINTERRUPTIBLE_WORK
+        _perform(Statement(writes, [], spent), spent, outdated, obstacle)
 
 
 def _perform(
-    writes: Sequence[Write], spent: Collection[Node], readers: list[Node], outdated: Collection[Node]
+    statement: Statement, spent: Collection[Node], outdated: Collection[Node], obstacle: str | None
 ) -> None:
-    """Compute the readers with the writes. The outdated values read their destinations afterwards."""
-    if len(writes) > _MOST_WRITES_IN_ONE_PLAN:
-        _write_through_temporaries(writes, readers, "one plan cannot take so many destinations")
-        return
-    if readers or len(writes) > 1 or eager.ENABLED or recording.state.recorder:
-        only_maps = _run(Job(writes, readers, spent))
+    """The outdated values read their destinations afterwards."""
+    if reason := obstacle or (not eager.ENABLED and statement.hazard()):
+        _write_through_temporaries(statement.writes, statement.results, reason)
     else:
-        only_maps = _write_one(writes, spent)
-    if outdated or not only_maps:
+        statement.run()
+    if outdated or not statement.recipe.only_maps:
         # A value with several destinations ends up in a private one, if it has any.
-        for destination, value in sorted(writes, key=lambda pair: not pair[0].storage.is_shared):
-            is_private = not destination.storage.is_shared
-            if value in spent and value.op is not LOAD and (is_private or value in outdated):
+        writes = statement.writes
+        for destination, value in writes if len(writes) == 1 else sorted(writes, key=_is_private):
+            can_move_in = value in outdated or not destination.storage.is_shared
+            if can_move_in and value in spent and value.op is not LOAD and (value.has_handle or value.users):
                 value.redefine(COPY, destination)
-                if value.is_unguarded and (value.has_handle or value.users):
+                if value.is_unguarded:
                     guards.guard(value)
 
 
-def _write_one(writes: Sequence[Write], spent: Collection[Node]) -> bool:
-    """As `_run`, but quicker for a statement that has run before."""
-    ((destination, value),) = writes
-    outline = Outline(destination.layout, value)
-    if (statement := outline.statement) and not (seals.live and seals.among(outline.leaves)):
-        extent, leaves = destination.storage.extent, outline.leaves
-        for leaf in leaves:
-            if leaf.op is LOAD and leaf.storage.extent is extent:
-                if _hazard(statement.plan, writes, [leaves[place] for place in statement.order]):
-                    return _run(Job(writes, [], spent))
-                break
-        outline.run(statement, destination.data)
-        return True
-    job = Job(writes, [], spent)
-    if not destination.layout.overlaps_itself:
-        job.remember_as(outline)
-    return _run(job)
-
-
-def _run(job: Job) -> bool:
-    """Returns whether the job's graph was all maps."""
-    writes, reason = job.writes, None
-    if not eager.ENABLED:
-        if any(destination.layout.overlaps_itself for destination, _ in writes):
-            reason = "the destination overlaps itself"
-        elif len(writes) > 1 and any_overlap(destination for destination, _ in writes):
-            reason = "two destinations overlap"
-        else:
-            reason = _hazard(job.plan(), writes, job.capture.leaves)
-    if reason:
-        _write_through_temporaries(writes, job.results, reason)
-    else:
-        job.run()
-    return job.capture.only_maps
-
-
-def _hazard(plan: Executable, writes: Sequence[Write], leaves: Sequence[Node]) -> str | None:
-    """Why the plan cannot write straight into its destinations, if there is a reason."""
-    if plan.may_fail:
-        return "an error in the data must leave the destination untouched"
-    for number, (destination, _) in enumerate(writes):
-        for place, leaf in enumerate(leaves):
-            if leaf.op is LOAD and leaf.storage.extent is destination.storage.extent:
-                is_in_step = (
-                    leaf.address == destination.address and (number, place) in plan.steps.read_in_step
-                )
-                if (
-                    not is_in_step
-                    and (number, place) not in plan.steps.read_earlier
-                    and overlaps(leaf, destination)
-                ):
-                    return "the destination overlaps an operand that is read in another order"
-    return None
+def _is_private(write: Write) -> bool:
+    return not write[0].storage.is_shared
 
 
 def _write_through_temporaries(writes: Sequence[Write], readers: list[Node], reason: str) -> None:
@@ -157,9 +119,9 @@ def _write_through_temporaries(writes: Sequence[Write], readers: list[Node], rea
         if destination.layout.overlaps_itself:
             # The last element to reach a place must win: skip those that repeat, and use one thread.
             last = tuple(slice(None) if stride else slice(-1, None) for stride in destination.layout.strides)
-            Job([(_sliced(destination, last), _sliced(value, last))], []).run(thread_count=1)
+            Statement([(_sliced(destination, last), _sliced(value, last))], [], thread_count=1).run()
         else:
-            Job([(destination, value)], []).run()
+            Statement([(destination, value)], []).run()
 
 
 def _sliced(node: Node, key: tuple[slice, ...]) -> Node:

@@ -8,6 +8,8 @@ stands for whatever its memory holds now.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from itertools import compress
+from operator import call
 from typing import TYPE_CHECKING, Any
 from weakref import ref
 
@@ -22,6 +24,10 @@ if TYPE_CHECKING:
 # A node's weight counts it as one and a load as several, or more if it pins much memory.
 LOAD_WEIGHT = 4
 _PINNED_BYTES_PER_WEIGHT = 1 << 20
+
+
+_ever_watched: list[ref[Node]] = []  # the loads that may have users, in all memory
+_watched_before_sweep = 0
 
 
 class Node:
@@ -64,7 +70,7 @@ class Node:
                 users = operand.users
                 users.append(me)
                 if len(users) & 31 == 0:
-                    prune(users)
+                    _prune(users)
                 if operand.unwatched:
                     operand.watch()
                 if operand.is_unguarded:
@@ -76,7 +82,7 @@ class Node:
         return self.handle is not None and self.handle() is not None
 
     def live_users(self) -> list[Node]:
-        return [user for edge in self.users[:] if (user := edge()) is not None and self in user.inputs]
+        return [user for user in filter(None, map(call, self.users[:])) if self in user.inputs]
 
     def watch(self) -> None:
         """Have writes to this load's memory look at its users."""
@@ -84,9 +90,12 @@ class Node:
         edge = ref(self)
         watched = self.storage.extent.watched
         watched.append(edge)
+        _ever_watched.append(edge)
         self.unwatched = False
         if len(watched) & 31 == 0:
-            prune(watched)
+            _prune(watched)
+        if len(_ever_watched) > _watched_before_sweep:
+            _forget_unused_loads()
 
     def settle(self, storage: Storage, address: int) -> None:
         """Become a load of memory that holds this node's value. Views of the node follow it."""
@@ -169,7 +178,7 @@ def loads_in_use(extent: Extent) -> list[Node]:
     with locks.pruning:
         seen = extent.watched[:]
         in_use = []
-        for node in dict.fromkeys(edge() for edge in seen):
+        for node in dict.fromkeys(map(call, seen)):
             if node is not None:
                 node.unwatched = True  # first, so that a user added by another thread lists it again
                 if users := node.live_users():
@@ -181,7 +190,21 @@ def loads_in_use(extent: Extent) -> list[Node]:
     return in_use
 
 
-def prune(edges: list[ref[Node]]) -> None:
+def all_loads_in_use() -> list[Node]:
+    loads = dict.fromkeys(map(call, _ever_watched[:]))
+    return [node for node in loads if node is not None and any(map(call, node.users))]
+
+
+def _forget_unused_loads() -> None:
+    """A load is listed again each time that it is watched anew, so repeats go as well as the dead."""
+    global _watched_before_sweep
+    with locks.pruning:
+        seen = _ever_watched[:]
+        _ever_watched[: len(seen)] = map(ref, dict.fromkeys(filter(None, map(call, seen))))
+        _watched_before_sweep = 2 * len(_ever_watched) + 64  # so that the cost for each is constant
+
+
+def _prune(edges: list[ref[Node]]) -> None:
     """Drop dead edges, looking only when the list has doubled so that the cost per edge is constant."""
     if len(edges).bit_count() == 1:
         with locks.pruning:
@@ -190,6 +213,6 @@ def prune(edges: list[ref[Node]]) -> None:
 
 def _drop_dead(edges: list[ref[Node]]) -> None:
     seen = edges[:]
-    alive = [edge for edge in seen if edge() is not None]
+    alive = list(compress(seen, map(call, seen)))
     if len(alive) <= len(seen) // 2:
         edges[: len(seen)] = alive  # other threads may have appended meanwhile

@@ -18,6 +18,11 @@ class Entry(NamedTuple):
     inputs: tuple[int, ...]  # positions of earlier entries
 
 
+class Program(NamedTuple):
+    entries: tuple[tuple[Operation, Layout, tuple[int, ...]], ...]  # each laid out as an `Entry`
+    stores: tuple[tuple[int, Layout], ...]  # an entry's position, and the layout of its destination
+
+
 class Capture:
     """The graph under `roots` in dependency order, with equal subexpressions merged."""
 

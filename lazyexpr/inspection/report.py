@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from lazyexpr.api.core.devices import device_name
 from lazyexpr.api.tensor import Tensor, nodes_of
 from lazyexpr.codegen import cpu
-from lazyexpr.engine.evaluation import MOST_RESULTS_PER_PLAN, Job, lock, pending
+from lazyexpr.engine.evaluation import MOST_RESULTS_PER_PLAN, lock, pending
+from lazyexpr.engine.statements import Statement
 from lazyexpr.expression import operations
 from lazyexpr.expression.layout import common_device
 from lazyexpr.expression.program import Capture, Entry
@@ -125,16 +126,17 @@ def explain(*tensors: Tensor, device: str | None = None, arch: str | None = None
                 f"one plan computes at most {MOST_RESULTS_PER_PLAN} tensors, not {len(results)}: "
                 "evaluate() takes them that many at a time, so explain them likewise"
             )
-        job = Job((), [node for node in results if node.layout.size])
-        addresses = [leaf.address if leaf.op is operations.LOAD else 0 for leaf in job.capture.leaves]
-    home = common_device(layout for _, layout in job.outputs) if job.outputs else "cpu"
+        statement = Statement((), [node for node in results if node.layout.size])
+        entries, stores = statement.recipe.program
+        addresses = [leaf.address if leaf.op is operations.LOAD else 0 for leaf in statement.program_leaves()]
+    home = common_device(layout for _, layout in stores) if stores else "cpu"
     if device_name(device or home) != "cpu":
-        backend = _gpu_backend(job.outputs, addresses, home, arch)
+        backend = _gpu_backend(stores, addresses, home, arch)
     elif arch is not None:
         raise ValueError("arch names a GPU architecture: give device='cuda' as well")
     else:
         backend = _Backend(cpu_runtime.hardware(threads.count), _cpu_llvm_ir, jit.host(), "NumPy's BLAS")
-    return Plan(planner.plan(job.capture.entries, job.outputs, backend.hardware), backend)
+    return Plan(planner.plan(entries, stores, backend.hardware), backend)
 
 
 def _cpu_llvm_ir(launch: Launch) -> str:

@@ -53,3 +53,7 @@ class Monoid:
     commutes: bool
     is_float_sum: bool = False  # so that a long fold can track its rounding error
     hazard: Hazard = Hazard.NONE
+
+    def __hash__(self) -> int:
+        """It is hashed at every evaluation, and few monoids have this much in common."""
+        return hash((self.name, self.dtypes, self.results))

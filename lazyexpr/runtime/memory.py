@@ -13,7 +13,7 @@ import contextlib
 import operator
 import weakref
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,8 @@ from numpy.typing import NDArray
 from lazyexpr import locks
 from lazyexpr.expression.layout import Layout, strided
 from lazyexpr.runtime import interrupts, maps, pool
+
+obtained = 0  # bytes, in all the storages that were ever made
 
 
 class Extent:
@@ -42,8 +44,6 @@ class Storage:
 
     __slots__ = ("__weakref__", "address", "doors", "extent", "is_borrowed", "map", "nbytes", "owner")
 
-    total_bytes: ClassVar[int] = 0  # of all that were ever made
-
     def __init__(self, owner: object, address: int, nbytes: int) -> None:
         self.owner = owner
         self.address = address
@@ -52,7 +52,8 @@ class Storage:
         self.map: maps.Map | None = None  # set once it is exposed, if it lies in a file
         self.doors: set[Callable[[], _Window | None]] = set()
         self.is_borrowed = False  # whether it belongs to another library
-        Storage.total_bytes += nbytes
+        global obtained
+        obtained += nbytes
 
     @property
     def is_shared(self) -> bool:

@@ -3,7 +3,7 @@
 import contextlib
 from unittest import mock
 
-from lazyexpr.engine import repeats
+from lazyexpr.engine import statements
 from lazyexpr.runtime.executable import executable
 
 # In elements: short slices, a GPU's long sweep, tiles of folds, direct work, the CPU's long sweep,
@@ -29,7 +29,7 @@ LOW = {
     "regions": {"plan.regions.WORTH_DIVIDING": 1, "plan.regions._WIDE": 4},
     "threads": {"runtime.cpu._THREADED_WORK": 1, "runtime.threads.count": 3},
     "batches": {"runtime.cpu._UNINTERRUPTED_WORK": 1024},
-    "growth": {"engine.growth._BUDGET": 16},
+    "growth": {"engine.growth.BUDGET": 6},
     "retention": {"engine.retention.COSTLY": 1},
     "readers": {"engine.readers._MOST_READERS_IN_ONE_PLAN": 1, "engine.readers._MOST_COMPARED": 1},
     "writes": {"engine.writes._MOST_UNINTERRUPTIBLE_WORK": 64},
@@ -38,7 +38,7 @@ LOW = {
 
 def _forget_plans():
     executable.cache_clear()
-    repeats._known.clear()
+    statements._recipes.clear()
 
 
 @contextlib.contextmanager

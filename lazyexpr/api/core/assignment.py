@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -62,17 +63,18 @@ def _stored_directly(target: Node, value: Node) -> bool:
         return False
     if value.op is not LOAD and value.op is not SCALAR:
         return False
-    number = eager.leaf_array(value).copy()
-    if number.dtype != target.layout.dtype:
-        warn_if_imaginary_is_lost(number.dtype, target.layout.dtype)
-        with np.errstate(all="ignore"):
-            number = eager.compute(CAST, [number], scalar_layout(native(target.layout.dtype)))
+    dtype = target.layout.dtype
+    if value.op is SCALAR and value.layout.dtype == dtype:
+        number = value.data
+    else:
+        warn_if_imaginary_is_lost(value.layout.dtype, dtype)
+        number = eager.computed(CAST, [value], scalar_layout(native(dtype))).astype(dtype).tobytes()
     with lock:
         if target.op is not LOAD:
             evaluate([target])
         if target.storage.extent.watched:
             writes.protect(target)
-        eager.leaf_array(target)[...] = number
+        ctypes.memmove(target.address, number, dtype.itemsize)
     return True
 
 

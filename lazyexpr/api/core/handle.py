@@ -5,27 +5,30 @@ The functions of the API build on this class, and `Tensor` in turn adopts them a
 
 from __future__ import annotations
 
+import ctypes
 import enum
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, ClassVar
 from weakref import ref
 
+import numpy as np
 from numpy.typing import NDArray
 
-from lazyexpr.engine import eager, growth, guards, recording, transfers, writes
+from lazyexpr.engine import eager, growth, guards, pinning, recording, transfers, writes
 from lazyexpr.engine.evaluation import evaluate, lock
 from lazyexpr.expression import observers
 from lazyexpr.expression.layout import Layout, dense
 from lazyexpr.expression.node import Node, load
-from lazyexpr.expression.operations import LOAD, SCALAR, Reindex
-from lazyexpr.operators import OPERATORS
+from lazyexpr.expression.operations import LOAD, SCALAR, Concat, Extern, Gather, Reindex
+from lazyexpr.operators import OPERATORS, Operator
 from lazyexpr.runtime import memory
 
 if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor
 
 CAST = OPERATORS["cast"]
+_READS_OUT_OF_STEP = (Gather, Concat, Extern)
 
 # True while `lazyexpr.numpy` builds a result. It guards that itself, and wants an error in the data at once.
 is_for_numpy = ContextVar("is_for_numpy", default=False)
@@ -71,11 +74,26 @@ def wrap(node: Node, access: Access = WRITABLE) -> Tensor:
     tensor._base = None
     tensor._access = access
     node.handle = ref(tensor)
-    if node.op is not LOAD and node.op is not SCALAR:
-        growth.admit(node)
-        if node.is_unguarded and not is_for_numpy.get():
-            guards.guard(node)
+    if node.op is not LOAD and (
+        type(node.op) is not Operator
+        or node.weight > growth.BUDGET
+        or node.is_unguarded
+        or memory.obtained > pinning.next_look
+    ):
+        _admit(node)
     return tensor
+
+
+def _admit(node: Node) -> None:
+    """Let a new result stay pending, as far as the budgets allow, and safely."""
+    if isinstance(node.op, _READS_OUT_OF_STEP):
+        growth.came_round(node, node.inputs, rereads=True)
+    if node.weight > growth.BUDGET:
+        growth.limit(node)
+    if memory.obtained > pinning.next_look:
+        pinning.unpin()
+    if node.is_unguarded and not is_for_numpy.get():
+        guards.guard(node)
 
 
 def result(node: Node) -> Tensor:
@@ -109,6 +127,8 @@ def view(tensor: Tensor, layout: Layout, offset: int = 0, access: Access | None 
     new._base = base = tensor if tensor._base is None else tensor._base
     new._access = access or tensor._access
     node.handle = ref(base)
+    if node.inputs:
+        growth.came_round(node, node.inputs, rereads=True)
     return new
 
 
@@ -127,6 +147,9 @@ def peek(tensor: Handle) -> NDArray[Any]:
         node = transfers.moved(node, "cpu")
     elif node.op is not LOAD and node.op is not SCALAR:
         evaluate([node])
+    if tensor._access is VALUE and node.op is LOAD and not recording.state.recorder:  # a copy is quicker
+        dtype = node.layout.dtype
+        return np.ndarray((), dtype, ctypes.string_at(node.address, dtype.itemsize))
     return eager.leaf_array(node)
 
 

@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
 from lazyexpr.api.core.handle import CAST, Handle, is_for_numpy, is_within_reach, peek, wrap
@@ -16,7 +15,7 @@ from lazyexpr.engine import eager, failures
 from lazyexpr.engine.evaluation import evaluate
 from lazyexpr.engine.numbers import WEAK
 from lazyexpr.expression.layout import Layout, elementwise_result
-from lazyexpr.expression.node import Node
+from lazyexpr.expression.node import Node, scalar
 from lazyexpr.expression.observers import is_followed
 from lazyexpr.expression.operations import LOAD, SCALAR, Require
 from lazyexpr.ir.scalars import Failure
@@ -160,11 +159,10 @@ def _node(operator: Operator, inputs: Sequence[Node], layout: Layout) -> Node:
     """A map, or its value at once if all its operands are known."""
     if layout.shape or not _are_known(inputs):
         return Node(operator, tuple(inputs), layout)
-    with np.errstate(all="ignore"):
-        value = eager.compute(
-            operator, [eager.leaf_array(node) for node in inputs], scalar_layout(layout.dtype)
-        )
-    return number_node(value, layout.dtype)
+    value = eager.computed(operator, inputs, layout)
+    if value.dtype != layout.dtype:
+        return number_node(value, layout.dtype)
+    return scalar(scalar_layout(layout.dtype), value.tobytes())
 
 
 def _are_known(numbers: Sequence[Node]) -> bool:

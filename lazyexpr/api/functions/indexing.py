@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from types import EllipsisType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -38,6 +39,7 @@ from lazyexpr.operators import OPERATORS
 if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor
 
+_PLAIN_ITEMS = frozenset({int, slice, type(None), EllipsisType})
 _TOO_LARGE_TO_STORE = 1 << 30  # bytes of a pending result, for the sake of a few elements
 
 
@@ -46,13 +48,14 @@ def _items(key: Any) -> tuple[Any, ...]:
 
 
 def getitem(tensor: Tensor, key: Any) -> Tensor:
-    tensor, items = owner(tensor), _items(key)
-    node = tensor._node
-    if not all(map(is_basic, items)):
+    if tensor._access is VALUE:
+        tensor = owner(tensor)
+    node, items = tensor._node, key if isinstance(key, tuple) else (key,)
+    if not (_PLAIN_ITEMS.issuperset(map(type, items)) or all(map(is_basic, items))):
         selection = select(node.layout, items)
         return wrap(_read(node, selection, selection.result))
     layout, offset = views.sliced(node.layout, items)
-    if not _is_element(layout, items):
+    if layout.shape or not _is_element(layout, items):
         return view(tensor, layout, offset)
     # A single element is a value, as NumPy's scalar is.
     dtype = native(layout.dtype)
@@ -66,7 +69,7 @@ def getitem(tensor: Tensor, key: Any) -> Tensor:
 
 
 def _is_element(layout: Layout, items: tuple[Any, ...]) -> bool:
-    return not layout.shape and not any(item is Ellipsis for item in items)
+    return not layout.shape and EllipsisType not in map(type, items)
 
 
 def _is_worth_storing(node: Node) -> bool:
@@ -86,9 +89,11 @@ def _read(node: Node, selection: Selection, layout: Layout) -> Node:
 def setitem(tensor: Tensor, key: Any, value: Any) -> None:
     require_writable(tensor)
     items = _items(key)
-    if all(map(is_basic, items)):
+    if _PLAIN_ITEMS.issuperset(map(type, items)) or all(map(is_basic, items)):
         layout, offset = views.sliced(tensor._node.layout, items)
-        if _is_element(layout, items) and not isinstance(value, int | float) and np.ndim(value):
+        if _is_element(layout, items) and (
+            value._node.layout.shape if isinstance(value, Handle) else np.ndim(value)
+        ):
             raise ValueError("setting an array element with a sequence.")
         store(view(tensor, layout, offset), value)
         return

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ from lazyexpr.api.core.arguments import Axes, ShapeLike, as_shape, checked_shape
 from lazyexpr.api.core.handle import CAST, READ_ONLY, Handle, owner, view, wrap
 from lazyexpr.api.core.maps import apply
 from lazyexpr.api.core.operands import number_node, tensor_of, viewed_tensor
+from lazyexpr.api.core.templates import templated
 from lazyexpr.api.functions import shapes
 from lazyexpr.api.functions.creation import iota
 from lazyexpr.api.functions.gathers import gathered, positions_along
@@ -32,27 +34,33 @@ def roll(x: Any, /, shift: ShapeLike, axis: Axes | None = None) -> Tensor:
     x = owner(tensor_of(x))
     if axis is None:
         return shapes.reshape(roll(shapes.reshape(x, -1), shift, 0), x.shape)
+    return wrap(_rolled(x._node, shift, axis))
+
+
+@functools.partial(templated, rereads=True)
+def _rolled(node: Node, shift: ShapeLike, axis: Axes) -> Node:
+    x = node.layout
     axes = normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
     totals = [0] * x.ndim
     for distance, each in np.broadcast(np.array(as_shape(shift), object), axes):
         totals[each] += distance
-    node, order = x._node, copy_order(x._node.layout)
+    order = copy_order(x)
     layout = dense(x.shape, native(x.dtype), x.device, order)
     distances = {each: totals[each] % n for each, n in enumerate(x.shape) if n and totals[each] % n}
     if not distances:
-        return wrap(Node(CAST, (node,), layout))
+        return Node(CAST, (node,), layout)
     if prefers_slices(layout):
         for each, distance in distances.items():
             parts = slice(-distance, None), slice(-distance)
             node = joined([slice_along(node, each, part) for part in parts], each, order)
-        return wrap(node)
+        return node
     positions = []
     for each, distance in distances.items():
         source = apply("subtract", positions_along(layout, each), distance)
         positions.append(
             apply("where", apply("less", source, 0), apply("add", source, x.shape[each]), source)
         )
-    return wrap(gathered(node, list(distances), positions, layout))
+    return gathered(node, list(distances), positions, layout)
 
 
 def _spread(x: Tensor, spaced: Shape, filled: Shape, shape: Shape) -> Tensor:

@@ -12,9 +12,10 @@ from numpy.typing import DTypeLike
 
 from lazyexpr.api.core.arguments import Axes, as_axes
 from lazyexpr.api.core.assignment import deliver, require_held_by
-from lazyexpr.api.core.handle import CAST, view_node
+from lazyexpr.api.core.handle import CAST, result, view_node
 from lazyexpr.api.core.maps import apply, root_of_size
 from lazyexpr.api.core.operands import as_type, node_of, number_node
+from lazyexpr.api.core.templates import templated
 from lazyexpr.api.functions import monoids
 from lazyexpr.api.functions.creation import constant, iota
 from lazyexpr.dtypes import BOOL, F32, F64, I32, I64, U64, DType, is_half, native, real_part, supported
@@ -26,6 +27,8 @@ from lazyexpr.ir.scalars import Hazard, Monoid
 
 if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor
+
+_WIDE = {"b": I64, "i": I64, "u": U64}
 
 
 def reduced(
@@ -51,9 +54,9 @@ def total_dtype(x: Node, dtype: DTypeLike | None, out: Any = None) -> DType:
     if dtype is not None:
         return native(supported(dtype))
     own = native(x.layout.dtype)
-    if hasattr(out, "dtype"):
+    if out is not None and hasattr(out, "dtype"):
         return native(np.result_type(own, out.dtype))
-    return {"b": I64, "i": I64, "u": U64}.get(own.kind, own)
+    return _WIDE.get(own.kind, own)
 
 
 def working_dtype(dtype: DType) -> DType:
@@ -78,8 +81,15 @@ def _fold(name: str, x: Node, axis: Axes | None, dtype: DType, keepdims: bool) -
     )
 
 
+@templated
+def _folded(x: Node, name: str, axis: Axes | None, keepdims: bool) -> Node:
+    dtype = native(x.layout.dtype)
+    return as_type(_fold(name, x, axis, dtype, keepdims), dtype)
+
+
 def _reduction(name: str, x: Node, axis: Axes | None, dtype: DType, out: Any, keepdims: bool) -> Tensor:
-    return deliver(as_type(_fold(name, x, axis, dtype, keepdims), dtype), out, name, broadcasts=False)
+    node = _folded(x if x.layout.dtype is dtype else as_type(x, dtype), name, axis, keepdims)
+    return result(node) if out is None else deliver(node, out, name, broadcasts=False)
 
 
 def sum(
@@ -109,7 +119,7 @@ def prod(
 
 
 def _extremum(name: str, x: Node, axis: Axes | None, out: Any, keepdims: bool) -> Tensor:
-    if not _count(x, _axes(x, axis)):
+    if not x.layout.size and not _count(x, _axes(x, axis)):
         raise ValueError(f"zero-size array to reduction operation {name}imum which has no identity")
     return _reduction(name, x, axis, native(x.layout.dtype), out, keepdims)
 
@@ -160,6 +170,12 @@ def _mean(x: Node, axis: Axes | None, dtype: DType, keepdims: bool, out: Any = N
     return _divided(_fold("sum", x, axis, dtype, keepdims), float(_count(x, _axes(x, axis))), out)
 
 
+@templated
+def _plain_mean(x: Node, axis: Axes | None, keepdims: bool) -> Node:
+    wanted = _mean_dtype(x, None, None)
+    return as_type(_mean(x, axis, wanted, keepdims), wanted)
+
+
 def mean(
     x: Any,
     /,
@@ -170,6 +186,8 @@ def mean(
 ) -> Tensor:
     """The arithmetic mean over the given axes; over all by default."""
     x = node_of(x)
+    if dtype is None and out is None:
+        return result(_plain_mean(x, axis, keepdims))
     wanted = _mean_dtype(x, dtype, out)
     return deliver(as_type(_mean(x, axis, wanted, keepdims, out), wanted), out, "mean", broadcasts=False)
 
@@ -198,6 +216,27 @@ def _variance(
     return _divided(_fold("sum", squares, axis, working_dtype(wanted), keepdims), float(freedom), out), wanted
 
 
+@templated
+def _plain_variance(
+    x: Node, axis: Axes | None, ddof: float, correction: float | None, keepdims: bool
+) -> Node:
+    return _variance(x, axis, None, None, ddof, correction, keepdims)[0]
+
+
+def _variance_of(
+    x: Node,
+    axis: Axes | None,
+    dtype: DTypeLike | None,
+    out: Any,
+    ddof: float,
+    correction: float | None,
+    keepdims: bool,
+) -> tuple[Node, DType]:
+    if dtype is None and out is None:
+        return _plain_variance(x, axis, ddof, correction, keepdims), real_part(_mean_dtype(x, None, None))
+    return _variance(x, axis, dtype, out, ddof, correction, keepdims)
+
+
 def var(
     x: Any,
     /,
@@ -211,7 +250,7 @@ def var(
 ) -> Tensor:
     """The variance, dividing by the count less `ddof` (or `correction`, its Array API name)."""
     return deliver(
-        as_type(*_variance(node_of(x), axis, dtype, out, ddof, correction, keepdims)), out, "var", False
+        as_type(*_variance_of(node_of(x), axis, dtype, out, ddof, correction, keepdims)), out, "var", False
     )
 
 
@@ -229,16 +268,22 @@ def std(
     """The standard deviation: the square root of `var`."""
     if _is_integral(out):
         raise TypeError(f"Cannot cast std output to {out.dtype} with casting rule 'same_kind'")
-    variance, wanted = _variance(node_of(x), axis, dtype, out, ddof, correction, keepdims)
+    variance, wanted = _variance_of(node_of(x), axis, dtype, out, ddof, correction, keepdims)
     return deliver(as_type(root_of_size(variance), wanted), out, "std", broadcasts=False)
 
 
 def _position_of(name: str, x: Node, axis: Axes | None, out: Any, keepdims: bool) -> Tensor:
+    position = _best_position(x, name, axis, keepdims)
+    require_held_by(I64, out, f"arg{name}")
+    return deliver(position, out, f"arg{name}", broadcasts=False)
+
+
+@templated
+def _best_position(x: Node, name: str, axis: Axes | None, keepdims: bool) -> Node:
     layout, axes = x.layout, _axes(x, axis)
     count, device = _count(x, axes), common_device([layout])
     if not count:
         raise ValueError(f"attempt to get arg{name} of an empty sequence")
-    require_held_by(I64, out, f"arg{name}")
     # Narrow positions fill as many lanes as most values do.
     dtype, position_dtype = working_dtype(native(layout.dtype)), I32 if count < 1 << 31 else I64
     positions = as_type(
@@ -247,9 +292,7 @@ def _position_of(name: str, x: Node, axis: Axes | None, out: Any, keepdims: bool
     positions = view_node(positions, views.broadcast(positions.layout, layout.shape))
     monoid = monoids.best_with_position(name, dtype, position_dtype)
     best = reduced(monoid, [as_type(x, dtype), positions], axes, keepdims, component=1)
-    return deliver(
-        Node(CAST, (best,), dense(best.layout.shape, I64, device)), out, f"arg{name}", broadcasts=False
-    )
+    return Node(CAST, (best,), dense(best.layout.shape, I64, device))
 
 
 def argmax(x: Any, /, axis: Axes | None = None, out: Any = None, *, keepdims: bool = False) -> Tensor:

@@ -15,6 +15,7 @@ from lazyexpr.api.core.assignment import deliver
 from lazyexpr.api.core.handle import CAST, wrap
 from lazyexpr.api.core.maps import apply
 from lazyexpr.api.core.operands import as_type, tensor_of
+from lazyexpr.api.core.templates import templated
 from lazyexpr.api.functions import monoids, shapes
 from lazyexpr.api.functions.creation import constant
 from lazyexpr.api.functions.gathers import positions_along
@@ -66,14 +67,14 @@ def as_one_axis(x: Tensor, axis: Axes | None) -> tuple[Tensor, int, Callable[[Te
     )
 
 
-def _running(
-    name: str, x: Node, axis: int, dtype: DType, exclusive: bool, reverse: bool, ordered: bool
-) -> Node:
+@templated
+def _running(x: Node, name: str, axis: int, exclusive: bool, reverse: bool, ordered: bool) -> Node:
+    dtype = native(x.layout.dtype)
     # Only floating-point sums and products can tell one grouping from another.
     ordered = ordered and kind_of(dtype) in "fc" and name in ("sum", "prod")
     working = dtype if ordered else working_dtype(dtype)
     monoid = monoids.builtin(name, working, is_for_scan=True)
-    node = scanned(monoid, [as_type(as_type(x, dtype), working)], axis, exclusive, reverse, ordered)
+    node = scanned(monoid, [as_type(x, working)], axis, exclusive, reverse, ordered)
     if exclusive and monoid.is_float_sum:  # its first element is the identity, which here is -0.0
         is_first = apply("equal", positions_along(node.layout, axis), (x.layout.shape[axis] - 1) * reverse)
         node = apply("where", is_first, 0, node)
@@ -87,7 +88,7 @@ def _result_dtype(name: str, x: Tensor, dtype: DTypeLike | None, out: Any) -> DT
 def _scan(name: str, x: Any, axis: Axes | None, dtype: DTypeLike | None, out: Any, *options: bool) -> Tensor:
     """The options are `exclusive`, `reverse` and `ordered`."""
     x, axis, restore = as_one_axis(tensor_of(x), axis)
-    node = _running(name, x._node, axis, _result_dtype(name, x, dtype, out), *map(bool, options))
+    node = _running(as_type(x._node, _result_dtype(name, x, dtype, out)), name, axis, *map(bool, options))
     if restore is None:
         return deliver(node, out, f"cum{name}", broadcasts=False)
     restored = restore(wrap(node))
@@ -174,7 +175,9 @@ def _cumulative(
         padded = dense(shape, native(layout.dtype), layout.device, iteration_order([layout], layout.ndim))
         positions = apply("minimum", positions_along(padded, axis), extent - 1)
         node = Node(Gather((axis,)), (node, positions), padded) if extent else constant(0, padded)
-    node = _running(name, node, axis, _result_dtype(name, x, dtype, out), bool(include_initial), False, False)
+    node = _running(
+        as_type(node, _result_dtype(name, x, dtype, out)), name, axis, bool(include_initial), False, False
+    )
     return deliver(node, out, f"cumulative_{name}", broadcasts=False)
 
 

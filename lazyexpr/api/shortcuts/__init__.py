@@ -17,7 +17,9 @@ def install() -> None:
 
 
 def _getitem(tensor: Tensor, key: Any) -> Tensor:
-    return (masking.select if masking.is_mask_for(tensor, key) else indexing.getitem)(tensor, key)
+    if type(key) is Tensor and masking.is_mask_for(tensor, key):
+        return masking.select(tensor, key)
+    return indexing.getitem(tensor, key)
 
 
 def _setitem(tensor: Tensor, key: Any, value: Any) -> None:

@@ -151,7 +151,7 @@ def assigned(tensor: Tensor, mask: Tensor, selection: Masked) -> bool:
     merged = apply("where", spread, as_type(whole._node, native(tensor.dtype)), tensor)
     target, node = tensor._node, whole._node
     is_private = target.op is LOAD and not target.storage.is_shared
-    if not (is_private and whole.dtype == tensor.dtype and writes.is_brief([(target, merged)], [])):
+    if not (is_private and whole.dtype == tensor.dtype and writes.is_brief((target, merged))):
         store(tensor, merged)
         return True
     # Afterwards the destination has the selection's values, so they need not be kept from the write.
