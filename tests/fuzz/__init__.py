@@ -14,5 +14,6 @@ A program is Python text, so a failure reads as its own report. `python -m tests
     program     adds the statements that the oracle accepts
     functions   adds functions to fuse and to differentiate
     machine     the rules, and the search
+    outside     a generator of its own, for writes behind the engine's back and for `lazyexpr.numpy`
     long_run    the command line
 """

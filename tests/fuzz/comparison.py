@@ -178,7 +178,7 @@ class Comparison(contextlib.ExitStack):
                 _same_layout(_layout(expected), _layout(actual), name)
         for expected, actual in zip(self.theirs.seen, self.ours.seen, strict=True):
             _same_layout(expected[1], actual[1], "what was looked at")
-            _same_values(expected[0], actual[0])
+            same_values(expected[0], actual[0])
         for expected, actual in zip(self.theirs.approximations, self.ours.approximations, strict=True):
             margin = differences.TOLERANCE * max(abs(expected).max(), 1)
             np.testing.assert_allclose(actual, expected, 0, margin, err_msg="gradient", strict=True)
@@ -219,7 +219,7 @@ def _same_layout(expected, actual, name):
     assert expected == actual, f"layout: {actual} for {name}, but NumPy has {expected}"
 
 
-def _same_values(expected, actual):
+def same_values(expected, actual):
     with np.errstate(all="ignore"):
         differs = (expected != actual) & ((expected == expected) | (actual == actual))
     assert not differs.any(), (

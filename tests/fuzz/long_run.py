@@ -12,28 +12,43 @@ from concurrent import futures
 
 from tests.fuzz.comparison import Comparison, journal_of, open_device
 from tests.fuzz.machine import Tally, search
+from tests.fuzz.outside import search as outside
+from tests.fuzz.outside.drop_in import DropIn
+from tests.fuzz.outside.shared_memory import SharedMemory
 from tests.support import has_real_gpu
 
 _PROGRAMS_PER_BATCH = 30
+_JUDGES = {"shared-memory": SharedMemory, "drop-in": DropIn}
+_KINDS = ["tensors", *_JUDGES]
+_PROGRAMS_OF_REAL_SIZES = 5  # in each batch of a judge's
 _MOST_FAILURES = 20
 _MOST_BYTES = 6 << 30  # for each process: a greedy statement must get MemoryError, not take the machine down
 
 
-def _batch(options, seed):
+def _search(options, kind, seed, tally):
+    shrinks = not options.no_shrink
+    if kind in _JUDGES:
+        outside.search(_JUDGES[kind], _PROGRAMS_PER_BATCH, seed, False, shrinks, tally.counts)
+        outside.search(_JUDGES[kind], _PROGRAMS_OF_REAL_SIZES, seed, True, shrinks, tally.counts)
+    else:
+        search(
+            lambda: Comparison(options.device),
+            _PROGRAMS_PER_BATCH,
+            options.most_elements,
+            seed,
+            shrinks,
+            tally,
+        )
+
+
+def _batch(options, kind, seed):
     """What was compared, and the report of a failure if there was one."""
     faulthandler.enable()
     resource.setrlimit(resource.RLIMIT_DATA, (_MOST_BYTES, _MOST_BYTES))
     open_device(options.device)
     tally = Tally()
     try:
-        search(
-            lambda: Comparison(options.device),
-            _PROGRAMS_PER_BATCH,
-            options.most_elements,
-            seed,
-            not options.no_shrink,
-            tally,
-        )
+        _search(options, kind, seed, tally)
     except Exception as error:
         report = "".join(
             traceback.format_exception(error, limit=0 if isinstance(error, AssertionError) else -6)
@@ -61,11 +76,12 @@ class _Child:
 
 def _outcomes(options, is_enough):
     seeds = (f"{options.seed}.{batch}" for batch in itertools.count())
+    kinds = itertools.cycle(options.kinds)
     idle, running = [_Child() for _ in range(options.jobs)], {}
     while running or not is_enough():
         while idle and not is_enough():
             child = idle.pop()
-            running[child.pool.submit(_batch, options, next(seeds))] = child
+            running[child.pool.submit(_batch, options, next(kinds), next(seeds))] = child
         for batch in futures.wait(running, return_when=futures.FIRST_COMPLETED).done:
             child = running.pop(batch)
             counts, report = child.outcome(batch)
@@ -80,11 +96,15 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.fuzz", description=__doc__)
     parser.add_argument("--statements", type=int, default=100_000, help="stop after comparing this many")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--kinds", nargs="+", choices=_KINDS, help="by default, all that run on the device")
     parser.add_argument("--jobs", type=int, default=1, help="how many processes to run")
     parser.add_argument("--device", default="cpu", help="cuda runs on the stand-in if there is no GPU")
     parser.add_argument("--most-elements", type=int, help="by default 4,500,000, or 20,000 on the stand-in")
     parser.add_argument("--no-shrink", action="store_true", help="print a failure as it was found")
     options = parser.parse_args()
+    options.kinds = options.kinds or (_KINDS if options.device == "cpu" else ["tensors"])
+    if options.device != "cpu" and _JUDGES.keys() & options.kinds:
+        parser.error(f"{' and '.join(_JUDGES)} run on the CPU only")
     is_simulated = options.device != "cpu" and not has_real_gpu()
     options.most_elements = options.most_elements or (20_000 if is_simulated else 4_500_000)
     totals = collections.Counter()

@@ -29,11 +29,24 @@ LOW = {
     "regions": {"plan.regions.WORTH_DIVIDING": 1, "plan.regions._WIDE": 4},
     "threads": {"runtime.cpu._THREADED_WORK": 1, "runtime.threads.count": 3},
     "batches": {"runtime.cpu._UNINTERRUPTED_WORK": 1024},
-    "growth": {"engine.growth.BUDGET": 16},
-    "retention": {"engine.retention._COSTLY": 1},
+    "growth": {"engine.growth._BUDGET": 16},
+    "retention": {"engine.retention.COSTLY": 1},
     "readers": {"engine.readers._MOST_READERS_IN_ONE_PLAN": 1, "engine.readers._MOST_COMPARED": 1},
     "writes": {"engine.writes._MOST_UNINTERRUPTIBLE_WORK": 64},
-    "slivers": {"api.shortcuts.walks._PATIENCE": 1},
+}
+
+# The sizes at which the treatment of NumPy's own arrays changes. They are met by the programs of `outside`.
+LOW_FOR_NDARRAYS = {
+    "copies": {"engine.guards._MOST_COPIED_BYTES": 256},
+    "laziness": {"numpy._sizes.SMALLEST_LAZY": 32, "numpy._sizes.SMALLEST_ALONE": 512},
+    "shapes": {"numpy._sizes._NEW_SHAPES_FOR_A_LINE": 1},
+    "pinning": {
+        "engine.growth._MOST_PINNED_BYTES": 256,
+        "engine.growth._MOST_PINNED_ARRAYS": 1,
+        "engine.growth._BYTES_BETWEEN_LOOKS": 0,
+        "engine.growth._BYTES_FOR_EACH_NODE": 0,
+        "engine.growth._next_look": 0,
+    },
 }
 
 
@@ -44,10 +57,11 @@ def _forget_plans():
 
 @contextlib.contextmanager
 def lowered(*names):
+    constants = {key: value for name in names for key, value in (LOW | LOW_FOR_NDARRAYS)[name].items()}
     with contextlib.ExitStack() as patches:
-        for name in names:
-            for constant, value in LOW[name].items():
-                patches.enter_context(mock.patch(f"lazyexpr.{constant}", value))
-        _forget_plans()
-        patches.callback(_forget_plans)
+        for constant, value in constants.items():
+            patches.enter_context(mock.patch(f"lazyexpr.{constant}", value))
+        if any(not constant.startswith(("engine.", "numpy.")) for constant in constants):
+            _forget_plans()
+            patches.callback(_forget_plans)
         yield
