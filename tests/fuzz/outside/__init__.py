@@ -1,6 +1,6 @@
 """Programs in which NumPy's own arrays take part, and write to memory without telling the engine.
 
-A program is a list of statements. Its variables v0, v1... are the library's, and a0, a1... are plain ndarrays.
+A program is a list of statements. Variables such as v1 are the library's, and those such as a2 are ndarrays.
 Values stay small multiples of 1/16, so that comparisons need no tolerance.
 
     values         which values a program may hold

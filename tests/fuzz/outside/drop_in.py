@@ -17,7 +17,7 @@ _OPENING = """
 {new} = xp.ones({shape}, {dtype})
 {new_a} = {data} ;; {new} = xp.asarray({new_a})
 {new_a} = {data} ;; {new} = xp.array({data2})
-{new_a} = np.frombuffer(bytearray({data}.astype(float))) ;; {new} = xp.frombuffer({new_a}.base).reshape({shape})
+{new_a} = np.frombuffer(bytearray({data}.astype(float))) ;; {new} = xp.frombuffer({new_a}.base)
 """
 _VIEWS = """
 {new} = {v}[{key}]
@@ -30,6 +30,11 @@ _VIEWS = """
 {new} = {v}.reshape(-1)
 {new} = {v}.ravel()
 {new} = {v}.view()
+{new} = {v}.conj()
+{new} = {v}.imag
+{new} = {v}.swapaxes(0, -1)
+{new} = {v}.ravel('K')
+{new} = {v}.reshape(2, -1, order='F')
 {new} = {v}.squeeze()
 {new} = {v}.astype({dtype}, copy=False)
 {new} = xp.asarray({v})
@@ -84,6 +89,14 @@ _EXPRESSIONS = """
 {new} = {v}.copy()
 {new} = {v}.flatten()
 {new} = xp.zeros_like({v})
+{new} = xp.round({v})
+{new} = xp.tile({v}, 2)
+{new} = xp.repeat({v}, 2, {axis})
+{new} = xp.isclose({v}, {operand})
+{new} = xp.where({v}.real > 0, {v}.real.astype('int8'), 300)
+{new} = divmod({v}.real, 2)[0]
+{new} = ({v} != 0) & ({peer} != 1)
+{new} = {v} @ xp.ones({v}.shape[-1], 'int8') * 0
 {new} = xp.roll({v}, 1, {axis})
 {new} = xp.diff({v}, axis={axis})
 {new} = xp.concatenate([{v}, {peer}], {axis})
@@ -156,6 +169,9 @@ xp.cumsum({summable}, {axis}, out={peer})
 xp.copyto({v}, {operand} * 1)
 xp.add.at({v}, {rows}, 1)
 {v}.fill({number})
+{v}.real = {number}
+{v}.setflags(write=False)
+{v}.shape = -1
 {v}.flat[-1] = {number}
 for row in {v}[:3]: row += 1
 """
@@ -186,6 +202,7 @@ _ERRSTATES = """
 with xp.errstate(all='raise'): look({v}.real / abs(xp.real({operand})))
 with xp.errstate(divide='raise'): {new} = xp.floor_divide(4, {v}.real)
 with xp.errstate(invalid='raise'): look(xp.sqrt({v}.real * 1.0))
+{new} = {v}.real * 0.0 ;; with xp.errstate(divide='raise'): look(1 / abs({new}))
 with xp.errstate(all='raise'): {v} {operator}= {operand}
 with xp.errstate(all='raise'): {new} = {v} {operator} {operand}
 """
@@ -193,16 +210,27 @@ _LOOKS = """
 look({v})
 look({v}[{element}])
 look({v}[{key}])
+look({v}.tolist()[-1], {v}.flags.c_contiguous, 1 in {v})
 look({v}.item(-1), len({v}), {v}.flags.writeable)
 """
 
 
 class DropIn(Judge):
-    TEMPLATES = {_OPENING: 2, _VIEWS: 5, _EXPORTS: 2, _EXPRESSIONS: 8, _REDUCTIONS: 3, _SELECTIONS: 4}
-    TEMPLATES |= {_WRITES: 6, _FOREIGN_WRITES: 3, _FALLBACKS: 1, _ERRSTATES: 1, _LOOKS: 2}
-    OPENING = _OPENING
-    REAL_SIZES = [_sizes.SMALLEST_LAZY] * 5 + [_sizes.SMALLEST_ALONE]
-    LOW_SIZES = [32, 64, 512]
+    TEMPLATES = (
+        (_OPENING, 2),
+        (_VIEWS, 5),
+        (_EXPORTS, 2),
+        (_EXPRESSIONS, 8),
+        (_REDUCTIONS, 3),
+        (_SELECTIONS, 4),
+        (_WRITES, 6),
+        (_FOREIGN_WRITES, 3),
+        (_FALLBACKS, 1),
+        (_ERRSTATES, 1),
+        (_LOOKS, 2),
+    )
+    REAL_SIZES = (_sizes.SMALLEST_LAZY,) * 5 + (_sizes.SMALLEST_ALONE,)
+    LOW_SIZES = (32, 64, 512)
 
     def __init__(self):
         super().__init__(lazyexpr.numpy)

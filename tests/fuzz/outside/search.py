@@ -20,14 +20,14 @@ def written(judge, seed, has_real_sizes):
     lowered = ["copies", "laziness", *(name for name in _SOMETIMES_LOWERED if generator.random() < 0.15)]
     statements = [] if has_real_sizes else [f"lower({', '.join(map(repr, lowered))})"]
     oracle = OracleSide()
-    groups = generator.choices(list(judge.TEMPLATES), judge.TEMPLATES.values(), k=_TEMPLATES_IN_A_PROGRAM)
-    for group in [judge.OPENING, *groups]:
+    groups, weights = zip(*judge.TEMPLATES, strict=True)
+    for group in [groups[0], *generator.choices(groups, weights, k=_TEMPLATES_IN_A_PROGRAM)]:
         template, new = generator.choice(group.strip().splitlines()), []
         try:
             new = Blanks(setting, oracle.variables).fill(template).split(" ;; ")
-            for statement in new:
-                error = oracle.run(statement)
-                require(error is None or (len(new) == 1 and generator.random() < _SHARE_OF_ERRORS_KEPT))
+            *earlier, error = map(oracle.run, new)
+            is_wanted = error is None or isinstance(error, FloatingPointError)
+            require(not any(earlier) and (is_wanted or generator.random() < _SHARE_OF_ERRORS_KEPT))
             require(all(x.size <= _MOST_ELEMENTS for x in oracle.variables.values()))
         except Unspecified:
             oracle = _after(statements) if new else oracle

@@ -121,17 +121,16 @@ class _Result:
 
 
 class SharedMemory(Judge):
-    TEMPLATES = {
-        _OPENING: 1,
-        _SHARING: 4,
-        _EXPRESSIONS: 7,
-        _BEHIND_ITS_BACK: 3,
-        _THROUGH_TENSORS: 3,
-        _LOOKS: 1,
-    }
-    OPENING = _OPENING
-    REAL_SIZES = [guards._MOST_COPIED_BYTES // 8, guards._MOST_COPIED_BYTES // 4]
-    LOW_SIZES = [32, 64]
+    TEMPLATES = (
+        (_OPENING, 1),
+        (_SHARING, 4),
+        (_EXPRESSIONS, 7),
+        (_BEHIND_ITS_BACK, 3),
+        (_THROUGH_TENSORS, 3),
+        (_LOOKS, 1),
+    )
+    REAL_SIZES = (guards._MOST_COPIED_BYTES // 8, guards._MOST_COPIED_BYTES // 4)
+    LOW_SIZES = (32, 64)
 
     def __init__(self):
         super().__init__(lx, evaluate=lx.evaluate)

@@ -61,10 +61,10 @@ class OracleSide(Side):
 class Judge(contextlib.ExitStack):
     """Runs a program on both sides. A difference raises AssertionError, whose first word is its kind."""
 
-    TEMPLATES: dict[str, int]  # groups of them, one on each line, and how often to pick from each group
-    OPENING: str  # the group that makes arrays from nothing
-    REAL_SIZES: list[int]  # in elements: the thresholds, as they are and as they are brought down
-    LOW_SIZES: list[int]
+    # Groups of templates, one on each line, and each group's weight. The first makes arrays from nothing.
+    TEMPLATES: tuple[tuple[str, int], ...]
+    REAL_SIZES: tuple[int, ...]  # in elements: the thresholds, as they are and as they are brought down
+    LOW_SIZES: tuple[int, ...]
 
     def __init__(self, xp, **helpers):
         super().__init__()

@@ -66,7 +66,7 @@ def _pattern(template):
 
 @pytest.mark.parametrize("judge", [SharedMemory, DropIn])
 def test_the_oracle_accepts_every_template(judge):
-    templates = itertools.chain.from_iterable(group.strip().splitlines() for group in judge.TEMPLATES)
+    templates = itertools.chain.from_iterable(group.strip().splitlines() for group, _ in judge.TEMPLATES)
     missing = set(map(_pattern, templates))
     for seed in range(2000):
         program = "\n".join(written(judge, seed, has_real_sizes=False))
