@@ -89,6 +89,8 @@ _THROUGH_TENSORS = """
 {new} = {v} + 1 ;; {v}[...] = {new}
 {v} {operator}= {operand}
 {v}[1:] = {v}[:-1]
+{new} = {v}[1:] + 1 ;; {v}[0] = {number}
+{new} = {v}[:-1] * 2 ;; {v}[-1] += 1
 {v}[{mask}] = {number}
 {v}[{mask}] += 1
 {v}[{rows}] = {number}

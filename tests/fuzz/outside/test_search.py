@@ -23,7 +23,7 @@ def test_random_programs_match_numpy(judge, programs, has_real_sizes):
 _FAULTS = {
     "no guards": (SharedMemory, guards, "guard", lambda *_, **__: True, "values"),
     "a constant checksum": (SharedMemory, seals.Seal, "_present_checksum", lambda _: b"", "values"),
-    "one look for all lines": (SharedMemory, guards, "_is_same_turn", lambda *_: True, "values|alarm"),
+    "one look for all lines": (SharedMemory, guards, "_is_same_expression", lambda *_: True, "values|alarm"),
     "our writes break seals": (SharedMemory, readers, "_all_that_must_stay", lambda node: node, "alarm"),
     "exports unprotected": (DropIn, writes, "protect", lambda _: None, "values"),
     "foreign memory read late": (DropIn, guards, "guard", lambda *_, **__: True, "values"),
