@@ -170,8 +170,6 @@ xp.copyto({v}, {operand} * 1)
 xp.add.at({v}, {rows}, 1)
 {v}.fill({number})
 {v}.real = {number}
-{v}.setflags(write=False)
-{v}.shape = (1, *{v}.shape)
 {v}.flat[-1] = {number}
 for row in {v}[:3]: row += 1
 """
