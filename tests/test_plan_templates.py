@@ -10,17 +10,16 @@ import pytest
 import lazyexpr as lx
 from lazyexpr.plan import generalise, lanes, symbols
 from lazyexpr.runtime import plans
-from lazyexpr.runtime.executable import forget_plans
 from tests.checks import assert_same, counting, noise
-from tests.fuzz.thresholds import LOW, lowered
+from tests.fuzz.thresholds import LOW, forget, lowered
 from tests.replanning import checked_plans
 
 
 @pytest.fixture(autouse=True)
 def no_earlier_plans():
-    forget_plans()
+    forget()
     yield
-    forget_plans()
+    forget()
 
 
 def softmax(xp, x):
@@ -66,9 +65,24 @@ def test_bits_do_not_depend_on_which_sizes_came_first():
     lengths = [3, 100, 1000, 1001, 5000, 131_071, 131_072, 200_000, 299_999]
     alone = []
     for n in lengths:
-        forget_plans()
+        forget()
         alone.append(float(x[:n].sum()))
     assert [float(x[:n].sum()) for n in reversed(lengths)] == alone[::-1]
+
+
+def test_a_chain_that_is_stored_on_the_way_gives_numpy_s_values(monkeypatch):
+    monkeypatch.setattr("lazyexpr.plan.grouping._MOST_FORKS", 1)
+
+    def rescaled(x):
+        x = x / x.sum(axis=0)
+        x = x / x.sum(axis=1, keepdims=True)
+        x = x / x.sum(axis=0)
+        return x / x.sum(axis=1, keepdims=True)
+
+    with counting() as work:
+        for n in (50, 51, 52):
+            assert_same(rescaled(lx.asarray(noise((n, 60)), copy=True)), rescaled(noise((n, 60))), rtol=1e-12)
+    assert any("long chain" in reason for reason in work.reasons)
 
 
 def test_an_error_names_the_size_at_hand():

@@ -23,6 +23,7 @@ LOW = {
     "strips": {"plan.cpu_schedule._STRIP_BYTES": (64, 256)},
     "tiles": {"plan.cpu_schedule._TRANSPOSED_TILE_BYTES": 256},
     "scratch": {"plan.cpu_schedule.SCRATCH_BYTES": 2048},
+    "chains": {"plan.grouping._MOST_FORKS": 1},
     "keeping": {"plan.keeping._WORTH_KEEPING": 1},
     "long_sums": {"plan.sequence._SHORT_SWEEP": 1},
     "streaming": {"plan.cpu_schedule._STREAMING_BYTES": 1, "plan.cpu_schedule._STREAMING_ROW_BYTES": 64},
@@ -50,7 +51,7 @@ LOW_FOR_NDARRAYS = {
 }
 
 
-def _forget():
+def forget():
     forget_plans()
     statements._recipes.clear()
 
@@ -62,6 +63,6 @@ def lowered(*names):
         for constant, value in constants.items():
             patches.enter_context(mock.patch(f"lazyexpr.{constant}", value))
         if any(not constant.startswith(("engine.", "numpy.")) for constant in constants):
-            _forget()
-            patches.callback(_forget)
+            forget()
+            patches.callback(forget)
         yield
