@@ -127,7 +127,7 @@ class Statement:
             return "an error in the data must leave the destination untouched"
         for number, (destination, _) in enumerate(self.writes):
             extent = destination.storage.extent
-            for place, among_leaves in enumerate(recipe.leaf_order) if extent.watched else ():
+            for place, among_leaves in enumerate(recipe.leaf_order):
                 if (leaf := self.leaves[among_leaves]).op is LOAD and leaf.storage.extent is extent:
                     pair = number, place
                     is_in_step = leaf.address == destination.address and pair in plan.steps.read_in_step

@@ -26,10 +26,11 @@ def write(writes: Sequence[Write], spent: Collection[Node] = ()) -> None:
         if observers.active or recording.state.recorder:
             announce(writes)
         obstacle, has_readers = None, False
-        for destination, _ in writes:
+        for destination, value in writes:
             if destination.layout.overlaps_itself:
                 obstacle = "the destination overlaps itself"
-            if destination.storage.extent.watched:
+            extent = destination.storage.extent
+            if extent.watched or (value.op is LOAD and value.storage.extent is extent):
                 has_readers = True
         if len(writes) > 1:
             spent = set(spent)
