@@ -123,7 +123,7 @@ def test_a_reader_outlasts_a_long_write_that_is_interrupted():
     x = lx.asarray(array, copy=False)
     reader = x * 2
     with interrupted(lambda: array[0] != 1):
-        x[...] = slow(x)
+        x[...] = slow(lx.ones(1 << 22))
     assert array[-1] == 1 and (np.asarray(reader) == 2).all()
     assert any("in case it is interrupted" in reason for reason in lx.stats().reasons)
 

@@ -41,11 +41,11 @@ LOW_FOR_NDARRAYS = {
     "laziness": {"numpy._sizes.SMALLEST_LAZY": 32, "numpy._sizes.SMALLEST_ALONE": 512},
     "shapes": {"numpy._sizes._NEW_SHAPES_FOR_A_LINE": 1},
     "pinning": {
-        "engine.growth._MOST_PINNED_BYTES": 256,
-        "engine.growth._MOST_PINNED_ARRAYS": 1,
-        "engine.growth._BYTES_BETWEEN_LOOKS": 0,
-        "engine.growth._BYTES_FOR_EACH_NODE": 0,
-        "engine.growth._next_look": 0,
+        "engine.pinning._MOST_PINNED_BYTES": 256,
+        "engine.pinning._MOST_PINNED_ARRAYS": 1,
+        "engine.pinning._BYTES_BETWEEN_LOOKS": 0,
+        "engine.pinning._BYTES_FOR_EACH_NODE": 0,
+        "engine.pinning.next_look": 0,
     },
 }
 
