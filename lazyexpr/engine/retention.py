@@ -7,12 +7,13 @@ cached on those.
 from collections.abc import Collection, Container, Iterable
 
 from lazyexpr.expression.node import Node, reachable
-from lazyexpr.expression.operations import LOAD, Extern, Reindex, regroups
+from lazyexpr.expression.operations import LOAD, Concat, Extern, Gather, Reindex, regroups
 from lazyexpr.expression.program import Capture
 from lazyexpr.operators import Operator
 
 COSTLY = 16  # in the units of Operator.cost
 _READING_COST = 8  # of each input besides the first, which a stored result would replace
+_INDEXING_COST = 16  # of a gather or a join, which also makes each reader's kernel unlike the others
 _RUNS_BEFORE_STORING_CHEAP_WORK = 3
 
 # A result that is far larger than its inputs comes of broadcasting or counting, and was perhaps never meant
@@ -68,7 +69,7 @@ def _pays(node: Node, work: Collection[Node], follows_old_work: bool, expects_re
     """A value that follows from old work under a new name is being carried round a loop."""
     if not (node.runs or follows_old_work or expects_reuse):
         return False
-    cost = sum(map(element_cost, work))
+    cost = sum(_INDEXING_COST if isinstance(x.op, Gather | Concat) else element_cost(x) for x in work)
     reading = _READING_COST * (sum(x.op is LOAD and x.layout.size == node.layout.size for x in work) - 1)
     is_due = (follows_old_work and not node.runs) or node.runs >= _RUNS_BEFORE_STORING_CHEAP_WORK
     if not (is_due or cost >= COSTLY or (node.runs and cost + reading >= COSTLY)):

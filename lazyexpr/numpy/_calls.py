@@ -28,6 +28,8 @@ from lazyexpr.numpy._array import Array, adopted, may_wait, present, stays_lazy
 _SETTINGS = (*WEAK, bool, np.number, np.bool_, str, slice, range, type, np.dtype, type(None), type(...))
 _UNSET: Any = np._NoValue
 _SILENT_MODES = frozenset({"ignore", "warn"})
+# Nothing has been written if the engine raises one of these, and whether it is right to is for NumPy to say.
+REFUSALS = ArithmeticError, IndexError, TypeError, ValueError
 _MOST_FUSED_OPERANDS = 32
 _NO_OPTIONS: Mapping[str, Any] = {}
 
@@ -50,6 +52,11 @@ _ELEMENTWISE = (Work.ELEMENTWISE, Work.UPDATES)
 def is_transformed() -> bool:
     """Whether this thread is inside `fuse` or `grad`."""
     return recording.state.recorder is not None or observers.is_inside.get()
+
+
+def is_checking_floats() -> bool:
+    """Whether the user has asked for more than a warning on a floating-point error, which no kernel reports."""
+    return not _SILENT_MODES.issuperset(np.geterr().values())
 
 
 class Call:
@@ -86,14 +93,13 @@ class Call:
             return self.on_tensors(ours or theirs)
         if self.options.get("out") is not None:
             work = Work.WRITES
-        if ours is None or not self.is_plain or not _SILENT_MODES.issuperset(np.geterr().values()):
+        if ours is None or not self.is_plain or is_checking_floats():
             return self.in_numpy(name, theirs, work)
         if len(self.arrays) + len(self.ndarrays) > _MOST_FUSED_OPERANDS:
             return self.in_numpy(name, theirs, work)
         has_pending = any(array._is_pending() for array in self.arrays)
         if has_pending or not self._is_for_numpy_alone(work):
-            # Nothing has been written if this fails, and whether it should fail is for NumPy to say.
-            with contextlib.suppress(ArithmeticError, IndexError, TypeError, ValueError):
+            with contextlib.suppress(*REFUSALS):
                 result = self._in_engine(ours, work)
                 if has_pending or not self._is_lone_operation(result):
                     return self._presented(result)

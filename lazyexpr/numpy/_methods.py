@@ -17,12 +17,13 @@ from lazyexpr.api.core.numpy_calls import Function, parameters_of
 from lazyexpr.api.protocols import misreadings, numpy_functions, numpy_ufuncs
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.expression.operations import LOAD
-from lazyexpr.numpy import _subscripts
-from lazyexpr.numpy._array import Array, present
-from lazyexpr.numpy._calls import Call, Work, is_transformed
+from lazyexpr.numpy import _sizes, _subscripts
+from lazyexpr.numpy._array import Array, array_of, present
+from lazyexpr.numpy._calls import REFUSALS, Call, Work, is_checking_floats, is_transformed
 
 _BINARY = "add sub mul truediv floordiv mod pow and or xor lshift rshift".split()  # noqa: SIM905
 _COMPARISONS = "lt le gt ge eq ne".split()  # noqa: SIM905
+_NUMBERS = frozenset({int, float, np.float32, np.float64})
 _UNARY = "neg pos abs invert".split()  # noqa: SIM905
 
 # What the functions and methods that the engine has do, by name. The others may do anything.
@@ -103,6 +104,39 @@ def _operator(name: str, function: Function, work: Work, is_reflected: bool = Fa
 
     def method(x: Array, *others: Any) -> Any:
         return Call((*others, x) if is_reflected else (x, *others)).run(label, ours, function, work)
+
+    return method
+
+
+def _arithmetic(name: str, is_reflected: bool = False) -> Function:
+    """`_operator`, with a short cut for the commonest case: lazy arrays of one shape, or one and a number."""
+    general = _operator(name, getattr(operator, f"__{name}__"), Work.ELEMENTWISE, is_reflected)
+    on_tensors = getattr(Tensor, f"__{'r' * is_reflected}{name}__")
+
+    def method(x: Array, other: Any) -> Any:
+        left, right = x._inner, other
+        if (
+            type(left) is not Tensor
+            or (node := left._node).is_unguarded
+            or node.layout.size < _sizes.SMALLEST_LAZY
+        ):
+            return general(x, other)
+        if type(other) is Array and name != "pow":  # an exponent may need a check
+            right = other._inner
+            if type(right) is not Tensor or right._node.is_unguarded or right.shape != node.layout.shape:
+                return general(x, other)
+        elif type(other) not in _NUMBERS or (name == "pow" and is_reflected):
+            return general(x, other)
+        if (
+            (node.layout.dtype.kind != "f" and node.layout.ndim == 1)
+            or is_transformed()
+            or is_checking_floats()
+        ):
+            return general(x, other)
+        try:
+            return array_of(on_tensors(left, right))
+        except REFUSALS:
+            return general(x, other)
 
     return method
 
@@ -188,12 +222,14 @@ def _interface(x: Array) -> dict[str, Any]:
 
 
 def _members() -> Iterator[tuple[str, Any]]:
-    for name in (*_BINARY, "matmul", "divmod"):
-        function = divmod if name == "divmod" else getattr(operator, f"__{name}__")
+    for name in _BINARY:
+        yield f"__{name}__", _arithmetic(name)
+        yield f"__r{name}__", _arithmetic(name, is_reflected=True)
+    for name, function in (("matmul", operator.matmul), ("divmod", divmod)):
         yield f"__{name}__", _operator(name, function, Work.ELEMENTWISE)
         yield f"__r{name}__", _operator(name, function, Work.ELEMENTWISE, is_reflected=True)
-        if name != "divmod":
-            yield f"__i{name}__", _operator(f"i{name}", getattr(operator, f"__i{name}__"), Work.UPDATES)
+    for name in (*_BINARY, "matmul"):
+        yield f"__i{name}__", _operator(f"i{name}", getattr(operator, f"__i{name}__"), Work.UPDATES)
     for name in (*_COMPARISONS, *_UNARY):
         yield f"__{name}__", _operator(name, getattr(operator, f"__{name}__"), Work.ELEMENTWISE)
     for name, member in vars(np.ndarray).items():
