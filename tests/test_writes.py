@@ -217,3 +217,19 @@ def test_the_parts_of_a_complex_tensor_are_views(xp):
         return before
 
     assert_like_numpy(xp, program, ramp(33) + 1j * ramp(33)[::-1])
+
+
+@pytest.mark.parametrize("key", [..., 0, slice(1, None), [0, 1], np.array([True, False, True])], ids=str)
+@pytest.mark.parametrize("value", [np.int64(300), np.uint8(200), np.float32(-200.5), np.int64(-1)], ids=repr)
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_a_numpy_scalar_that_does_not_fit_wraps_or_raises_as_in_numpy(key, value, dtype):
+    expected, actual = np.zeros(3, dtype), lx.zeros(3, dtype)
+    try:
+        expected[key] = value
+    except OverflowError:
+        with pytest.raises(OverflowError):
+            actual[key] = value
+    else:
+        actual[key] = value
+    assert_same(actual, expected)
+    assert_same(lx.full(3, value, dtype), np.full(3, value, dtype))

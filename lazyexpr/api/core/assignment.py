@@ -113,6 +113,8 @@ def require_writable(destination: Handle) -> None:
 def _source(value: Any, layout: Layout) -> Node:
     if type(value) is Node:
         return value
+    if isinstance(value, np.generic) and layout.dtype.kind == "i" and value.dtype.kind in "iuf":
+        value = int(value.item())  # as in NumPy, it must fit a signed type, but wraps into an unsigned one
     if value.__class__ in WEAK or isinstance(value, bool | np.generic):
         return number_node(value, native(layout.dtype))
     # It is read before this statement ends, so it needs no copy.

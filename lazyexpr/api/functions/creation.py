@@ -142,8 +142,8 @@ def _zeros(layout: Layout) -> Tensor:
 
 def _full(layout: Layout, fill_value: Any) -> Tensor:
     tensor = _empty(layout)
-    # Unlike an assignment, this casts a float that an integer type cannot hold.
-    is_cast = layout.dtype.kind in "iu" and fill_value.__class__ in (float, complex, list, tuple)
+    # Unlike an assignment, this casts a float or a NumPy scalar that an integer type cannot hold.
+    is_cast = layout.dtype.kind in "iu" and isinstance(fill_value, float | complex | list | tuple | np.number)
     store(tensor, node_of(fill_value) if is_cast else fill_value)
     return tensor
 
