@@ -178,6 +178,27 @@ def test_a_recurrence_invents_no_nan_where_its_slopes_overflow(xp):
     assert np.isposinf(host(xp.linear_recurrence(1e-200, xp.asarray(b)))[3:]).all()
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex128])
+@pytest.mark.parametrize("signs", [(-1, -1, 1, 1), (1, 1, -1, -1), (-1, -1, 0, 0)])
+@pytest.mark.parametrize("spacing", [1, 5, 700, 20_000])
+def test_a_recurrence_keeps_a_term_whose_slopes_alone_leave_the_range(xp, dtype, signs, spacing):
+    power, spacing = np.finfo(dtype).maxexp * 2 // 3, min(spacing, xp.size(spacing, 1100))
+    a, b = np.ones((2, max(8 * spacing + 3, 100)), dtype)
+    a[4 * spacing : 8 * spacing : spacing] = 2.0 ** (power * np.array(signs))
+    b[0], b[1:] = 3 * 2.0 ** (-signs[0] * power), 0
+    expected = np.cumprod(np.r_[b[:1], a[1:]])
+    assert np.isfinite(expected).all() and expected.all()
+    assert_array_equal(host(xp.linear_recurrence(xp.asarray(a), xp.asarray(b))), expected)
+
+
+def test_a_large_state_outlasts_the_underflow_of_its_decay(xp):
+    b = np.zeros(xp.size(300_000, 5_000))
+    b[0] = 2.0**1000
+    a = np.where(np.arange(b.size) % (b.size // 1000) == 1, 0.25, 1)
+    expected = np.cumprod(np.r_[b[0], a[1:]])
+    assert_array_equal(host(xp.linear_recurrence(xp.asarray(a), xp.asarray(b))), expected)
+
+
 def test_logcumsumexp_survives_any_scale(xp):
     a = np.random.default_rng(6).normal(size=(4, 150)) * [[1], [1000], [1], [1]] - [[0], [0], [2000], [0]]
     a[3, :5], a[3, 70], a[3, 100] = -np.inf, np.inf, np.nan

@@ -51,18 +51,28 @@ def identity(builder: Builder, monoid: ir.Monoid, lanes: int) -> Item:
 
 def combine(monoid: ir.Monoid, left: Item, right: Item) -> Item:
     some = list(registers([*left, *right]))
-    values, dtypes = dict(enumerate([*left, *right])), dict(enumerate(monoid.dtypes * 2))
-    for step in monoid.combine:
-        dtypes[step.name] = step.dtype
-        if isinstance(step, ir.Constant):
-            values[step.name] = storage.constant(some[0].builder, step.value, step.dtype)
-        else:
-            operands = [values[name] for name in step.operands]
-            values[step.name] = apply(
-                step.operator, operands, [dtypes[name] for name in step.operands], step.dtype
-            )
     lanes = max(value.lanes for value in some)
-    return each(lambda value: value.spread(lanes), [values[name] for name in monoid.results])
+    values, dtypes = dict(enumerate([*left, *right])), dict(enumerate(monoid.dtypes * 2))
+
+    def run(steps: Sequence[ir.Apply | ir.Constant], results: Sequence[int]) -> Item:
+        for step in steps:
+            dtypes[step.name] = step.dtype
+            if isinstance(step, ir.Constant):
+                values[step.name] = storage.constant(some[0].builder, step.value, step.dtype)
+            else:
+                operands = [values[name] for name in step.operands]
+                values[step.name] = apply(
+                    step.operator, operands, [dtypes[name] for name in step.operands], step.dtype
+                )
+        return each(lambda value: value.spread(lanes), [values[name] for name in results])
+
+    usual = run(monoid.combine, monoid.results)
+    if not (patch := monoid.patch):
+        return usual
+    result, (is_rare,) = Cell(usual), parts(values[patch.condition])
+    with is_rare.builder.when(is_rare.any(), rare=True):
+        result.set(choose(is_rare, run(patch.steps, patch.results), usual))
+    return result.get()
 
 
 def choose(condition: Value, yes: Item, no: Item) -> Item:

@@ -39,6 +39,15 @@ class Hazard(enum.Enum):
 
 
 @dataclass(frozen=True)
+class Patch:
+    """Other results for a monoid where `condition` is true, which is rare: only then do the steps run."""
+
+    condition: int
+    steps: tuple[Apply | Constant, ...]
+    results: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Monoid:
     """An associative operator over a tuple.
 
@@ -53,3 +62,4 @@ class Monoid:
     commutes: bool
     is_float_sum: bool = False  # so that a long fold can track its rounding error
     hazard: Hazard = Hazard.NONE
+    patch: Patch | None = None  # what only regrouping needs, so that left-to-right order may ignore it

@@ -16,7 +16,7 @@ from lazyexpr.expression import operations as ops
 from lazyexpr.expression.layout import dense
 from lazyexpr.expression.node import Node
 from lazyexpr.expression.observers import is_followed, no_derivative
-from lazyexpr.ir.scalars import Apply, Constant, Monoid
+from lazyexpr.ir.scalars import Apply, Constant, Monoid, Patch
 from lazyexpr.operators import Operator
 
 Combine = Callable[[Any, Any], Any]
@@ -30,9 +30,17 @@ def _placeholder(*_: Any, **__: Any) -> NoReturn:
 
 
 def traced(
-    combine: Combine, dtypes: Sequence[DType], identity: Sequence[Any], is_tuple: bool, commutes: bool
+    combine: Combine,
+    dtypes: Sequence[DType],
+    identity: Sequence[Any],
+    is_tuple: bool,
+    commutes: bool,
+    patch: Combine | None = None,
 ) -> Monoid:
-    """`combine` takes two tuples of values with these dtypes, or two bare values if not `is_tuple`."""
+    """`combine` takes two tuples of values with these dtypes, or two bare values if not `is_tuple`.
+
+    `patch` takes the same tuples, and returns a rare condition followed by the results for that case.
+    """
     count = len(dtypes)
     arguments = [Node(ops.Extern(_placeholder), (), dense((), dtype, "")) for dtype in (*dtypes, *dtypes)]
     for argument in arguments:
@@ -45,14 +53,17 @@ def traced(
     results = [_result(value, dtype) for value, dtype in zip(returned, dtypes, strict=True)]
     if is_followed(*results):
         raise no_derivative("a value that combine captures, which is compiled in (make it an operand)")
-    steps, names = _steps(arguments, results)
+    names = {argument: name for name, argument in enumerate(arguments)}
+    rare = [node_of(value) for value in patch(values[:count], values[count:])] if patch else []
+    steps, rare_steps = _steps(names, results + rare[:1]), _steps(names, rare)
     return Monoid(
         f"{_name_of(combine)} (traced)",
         tuple(dtypes),
         tuple(_bytes(value, dtype) for value, dtype in zip(identity, dtypes, strict=True)),
-        tuple(steps),
+        steps,
         tuple(names[result] for result in results),
         commutes,
+        patch=Patch(names[rare[0]], rare_steps, tuple(names[node] for node in rare[1:])) if rare else None,
     )
 
 
@@ -79,9 +90,8 @@ def _bytes(value: Any, dtype: DType) -> bytes:
     return given.astype(dtype).tobytes()
 
 
-def _steps(arguments: list[Node], results: list[Node]) -> tuple[list[Apply | Constant], dict[Node, int]]:
-    """The graph from `arguments` to `results` as straight-line code, and the name of each node."""
-    names = {argument: name for name, argument in enumerate(arguments)}
+def _steps(names: dict[Node, int], results: list[Node]) -> tuple[Apply | Constant, ...]:
+    """The graph from the nodes in `names` to `results` as straight-line code, whose nodes get names too."""
     steps: list[Apply | Constant] = []
     stack = results[::-1]
     while stack:
@@ -106,4 +116,4 @@ def _steps(arguments: list[Node], results: list[Node]) -> tuple[list[Apply | Con
         else:
             steps.append(Apply(len(names), dtype, op, tuple(names[operand] for operand in node.inputs)))
         names[node] = len(names)
-    return steps, names
+    return tuple(steps)

@@ -19,10 +19,10 @@ from lazyexpr.api.functions import shapes
 from lazyexpr.api.functions.combine_tracing import Combine, traced
 from lazyexpr.api.functions.creation import astype, constant
 from lazyexpr.api.functions.elementwise import where
-from lazyexpr.api.functions.from_table import logaddexp
+from lazyexpr.api.functions.from_table import logaddexp, maximum
 from lazyexpr.api.functions.reductions import reduced, working_dtype
 from lazyexpr.api.functions.scans import as_one_axis, scanned
-from lazyexpr.dtypes import F64, DType, native, supported
+from lazyexpr.dtypes import F64, DType, native, real_part, supported
 from lazyexpr.engine.numbers import WEAK
 from lazyexpr.expression.layout import broadcast_shapes, common_device, dense
 from lazyexpr.expression.operations import SCALAR
@@ -139,19 +139,39 @@ def reduce(
     return _delivered(parts, isinstance(xs, tuple), out, "reduce")
 
 
+def _compose(first: tuple[Tensor, ...], second: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """Of functions `y -> slope * y + b`, each given by its slope, any scale, and b."""
+    return first[0] * second[0], *first[1:-1], second[0] * first[-1] + second[-1]
+
+
+def _compose_scaled(first: tuple[Tensor, ...], second: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """When that is not enough, and the composition then: of `y -> slope * y * scale * scale + b`.
+
+    A product of slopes that would underflow may still matter, to a large `y` or after large slopes, so it
+    moves into the scale, a power of two. By the time that the scale underflows, no `y` would have survived.
+    """
+    (slope, scale, b), (next_slope, next_scale, next_b) = first, second
+    tiny, product = float(np.finfo(slope.dtype).tiny), slope * next_slope
+    size = maximum(abs(product.real), abs(product.imag)) if slope.dtype.kind == "c" else abs(product)
+    underflows = (size < tiny) & (slope != 0) & (next_slope != 0)
+    up, down = (where(underflows, scale.dtype.type(tiny**power), 1) for power in (-0.5, 0.5))
+    return (
+        underflows | (next_scale < 1),
+        (slope * up) * (next_slope * up),
+        scale * next_scale * down,
+        next_slope * b * next_scale * next_scale + next_b,
+    )
+
+
 @functools.cache
 def _affine_maps(dtype: DType, ordered: bool) -> Monoid:
-    """Functions `y -> a * y + b` under composition."""
-
-    def compose(first: tuple[Tensor, Tensor], second: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
-        slope = first[0] * second[0]
-        if dtype.kind == "f" and not ordered:
-            # A decaying product would settle on a subnormal number, on which arithmetic can be very slow.
-            slope = where(abs(slope) < np.finfo(dtype).tiny, 0, slope)
-        return slope, second[0] * first[1] + second[1]
-
-    monoid = traced(compose, [dtype, dtype], [1, 0], is_tuple=True, commutes=False)
-    hazard = Hazard.OVERFLOW if dtype.kind in "fc" else Hazard.NONE
+    is_float = dtype.kind in "fc"
+    if is_float and not ordered:
+        dtypes = [dtype, real_part(dtype), dtype]
+        monoid = traced(_compose, dtypes, [1, 1, 0], is_tuple=True, commutes=False, patch=_compose_scaled)
+    else:
+        monoid = traced(_compose, [dtype, dtype], [1, 0], is_tuple=True, commutes=False)
+    hazard = Hazard.OVERFLOW if is_float else Hazard.NONE
     return dataclasses.replace(monoid, name="linear_recurrence", hazard=hazard)
 
 
@@ -173,7 +193,8 @@ def linear_recurrence(
     operands = [result(number_node(x, dtype)) if x.__class__ in WEAK else x for x in given]
     working = dtype if ordered else working_dtype(dtype)
     monoid = _affine_maps(working, bool(ordered))
-    _, y = _running(monoid, _aligned(operands, [working] * 2), axis, exclusive, reverse, ordered)
+    operands[1:1] = [result(number_node(1, scale)) for scale in monoid.dtypes[1:-1]]
+    *_, y = _running(monoid, _aligned(operands, monoid.dtypes), axis, exclusive, reverse, ordered)
     return astype(y, dtype, copy=False)
 
 
