@@ -14,6 +14,7 @@ class Stats:
     plans: int = 0  # graphs that were planned afresh
     traces: int = 0  # calls of fused functions that were recorded
     compiles: int = 0  # kernels that LLVM compiled
+    tunings: int = 0  # hot kernels that it compiled again, to make them faster
     launches: int = 0  # kernels that ran
     threaded_launches: int = 0  # those that the thread pool shared
     library_calls: int = 0  # matrix products

@@ -10,11 +10,12 @@ import threading
 
 engine = threading.RLock()  # held while nodes change form or kernels run; building a graph needs none
 compiler = threading.RLock()  # llvmlite has a lock of its own, but no fork handler for it
+tuner = threading.RLock()  # held while LLVM makes machine code without that lock
 registry = threading.RLock()  # of the memory that the outside world can reach
 devices = threading.RLock()  # held while a GPU is being opened
 pruning = threading.RLock()  # of the lists of weak edges
 
-_ALL = engine, compiler, registry, devices, pruning
+_ALL = engine, compiler, tuner, registry, devices, pruning
 
 for _lock in reversed(_ALL):  # hooks before a fork run from the last to the first
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)

@@ -4,6 +4,7 @@ import tempfile
 import numpy as np
 import pytest
 
+from lazyexpr.runtime import compiler
 from tests import standin
 from tests.support import Namespace, has_real_gpu
 
@@ -13,6 +14,8 @@ def pytest_configure(config):
     folder = tempfile.TemporaryDirectory(prefix="lazyexpr-tests-")
     config.add_cleanup(folder.cleanup)
     os.environ["LAZYEXPR_CACHE_DIR"] = folder.name
+    # Small tests would otherwise meet only quick builds, which test_builds.py holds to the same bits.
+    compiler.forced = compiler.forced or "tuned"
 
 
 @pytest.fixture

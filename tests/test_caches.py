@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import lazyexpr as lx
-from lazyexpr.runtime import compiler, disk_cache, jit, pool
+from lazyexpr.runtime import compiler, disk_cache, jit, pool, sources
 
 PROGRAM = """
 import numpy as np, lazyexpr as lx
@@ -77,16 +77,22 @@ def test_the_cache_is_bounded_and_keeps_the_newest(cache, monkeypatch):
     assert disk_cache.cached("299", lambda: b"") == bytes(1000)
 
 
-def test_the_key_holds_the_source_the_compiler_and_the_machine(cache, monkeypatch):
-    source, host = "define void @f() {\n ret void\n}", jit.host()
-    compiler.load(source)
-    compiler.load(source.replace("@f", "@g"))
+def test_the_key_holds_the_name_the_build_the_package_the_compiler_and_the_machine(cache, monkeypatch):
+    def load(name="f", is_quick=False):
+        compiler.library(name, lambda: "define void @f() {\n ret void\n}", is_quick)
+
+    host = jit.host()
+    load()
+    load(name="g")
+    load(is_quick=True)
+    monkeypatch.setattr(sources, "fingerprint", lambda: "another release")
+    load()
     monkeypatch.setattr(jit, "version", lambda: "another LLVM")
-    compiler.load(source)
+    load()
     for machine in (host._replace(cpu="generic"), host._replace(features="")):
         monkeypatch.setattr(jit, "host", lambda machine=machine: machine)
-        compiler.load(source)
-    assert len(entries(cache)) == 5
+        load()
+    assert len(entries(cache)) == 7
 
 
 def address(tensor):

@@ -7,7 +7,7 @@ import pytest
 
 import lazyexpr as lx
 from benchmarks.workloads import WORKLOADS
-from lazyexpr.codegen.cpu import InstructionSet
+from lazyexpr.codegen.cpu.target import InstructionSet
 from lazyexpr.runtime import compiler, jit
 
 AVX512 = "+avx2,+fma,+f16c,+avx512f,+avx512bw,+avx512dq,+avx512vl"

@@ -19,7 +19,7 @@ from lazyexpr.maths.elements import Element
 from lazyexpr.operators import apply
 from lazyexpr.ssa import Value
 
-_SUM_BLOCK = 32  # steps of a plain running sum between exact additions
+SUM_BLOCK = 32  # steps of a plain running sum between exact additions
 
 Emit = Callable[[], None]  # writes some code where the builder stands
 States = dict[ir.Fold | ir.Scan, Accumulator | Scanner]
@@ -129,8 +129,8 @@ class Lowering(ABC):
             with self.builder.count(start, stop, step) as self.positions[axis]:
                 body()
             return
-        with self.builder.count(start, stop, step * _SUM_BLOCK) as block:
-            self.in_steps(axis, block, (block + step * _SUM_BLOCK).min(stop), step, body)
+        with self.builder.count(start, stop, step * SUM_BLOCK) as block:
+            self.in_steps(axis, block, (block + step * SUM_BLOCK).min(stop), step, body)
             end_block()
 
     def open_states(self, loop: ir.Loop, width: int, across_lanes: bool) -> States:
@@ -194,8 +194,12 @@ class Lowering(ABC):
     def store(self, store: ir.Store) -> None:
         place, lanes = self.place(store.access)
         storage.write(
-            self.target, place, store.access.dtype, self.values[store.value], lanes, store.streaming
+            self.target, place, store.access.dtype, self.stored(store.value), lanes, store.streaming
         )
+
+    def stored(self, name: int) -> Element:
+        """A value as it goes to memory."""
+        return self.values[name]
 
     def recall(self, place: ir.Linear, dtype: DType) -> Element:
         return storage.fill(self.target, self._scratch(place), dtype, self.lanes.width)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from lazyexpr.api.core.devices import device_name
 from lazyexpr.api.tensor import Tensor, nodes_of
-from lazyexpr.codegen import cpu
+from lazyexpr.codegen.cpu import builds
 from lazyexpr.engine.evaluation import MOST_RESULTS_PER_PLAN, Job, lock, pending
 from lazyexpr.expression import operations
 from lazyexpr.expression.layout import common_device
@@ -137,7 +137,7 @@ def explain(*tensors: Tensor, device: str | None = None, arch: str | None = None
 
 
 def _cpu_llvm_ir(launch: Launch) -> str:
-    return cpu.llvm_ir(launch.kernel, compiler.instructions())
+    return builds.llvm_ir(launch.kernel, compiler.instructions())
 
 
 def _gpu_backend(

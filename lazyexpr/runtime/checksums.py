@@ -5,7 +5,7 @@ import functools
 import struct
 
 from lazyexpr import locks
-from lazyexpr.codegen.cpu import ENTRY, checksum
+from lazyexpr.codegen.cpu import checksum
 from lazyexpr.counters import totals
 from lazyexpr.runtime import compiler, threads, workers
 
@@ -13,10 +13,10 @@ _TASKS_BETWEEN_SIGNALS = 512
 
 
 @functools.cache
-def _kernel() -> tuple[object, int]:
-    """The library comes too, since the address is valid only while it lives."""
-    library = compiler.load(checksum.llvm_ir(compiler.instructions()))
-    return library, library.address(ENTRY)
+def _kernel() -> compiler.Build:
+    return compiler.Build.of(
+        compiler.library("checksum", lambda: checksum.llvm_ir(compiler.instructions()), is_quick=False)
+    )
 
 
 def of(address: int, nbytes: int) -> bytes:
@@ -27,7 +27,6 @@ def of(address: int, nbytes: int) -> bytes:
     with locks.engine:
         totals.checked_bytes += nbytes
         pool, count = workers.shared_pool(), min(threads.count, tasks)
-        pool.hire(count - 1)
         for first in range(0, tasks, _TASKS_BETWEEN_SIGNALS):
-            pool.run(_kernel()[1], arguments, first, min(first + _TASKS_BETWEEN_SIGNALS, tasks), count)
+            pool.run(_kernel(), arguments, first, min(first + _TASKS_BETWEEN_SIGNALS, tasks), count)
     return bytes(states) + ctypes.string_at(address + whole, nbytes - whole)

@@ -14,7 +14,7 @@ from lazyexpr import locks
 from lazyexpr.counters import totals
 from lazyexpr.plan.processor import SCRATCH_BYTES, Cpu
 from lazyexpr.plan.steps import Call, Launch, Steps
-from lazyexpr.runtime import compiler, interrupts, memory, workers
+from lazyexpr.runtime import compiler, interrupts, memory, pool, workers
 from lazyexpr.runtime.runner import PreparingRunner, Run, Runner
 
 # In the units of Operator.cost, one of which takes between 0.05 and 4 nanoseconds.
@@ -35,48 +35,73 @@ def runners(steps: Steps, thread_count: int) -> list[Runner]:
 def _runner(step: Launch | Call, thread_count: int) -> Runner:
     if isinstance(step, Call):
         return Runner(functools.partial(_call_library, step))
-    if step.work < _THREADED_WORK and not step.control_bytes:
-        return _SmallLaunch(step)
     threads = min(thread_count, step.tasks) if step.work >= _THREADED_WORK else 1
-    has_long_tasks = step.work > _UNINTERRUPTED_WORK * step.tasks
-    return _StoppableLaunch(step, threads) if has_long_tasks else _BatchedLaunch(step, threads)
+    if step.work > _UNINTERRUPTED_WORK * step.tasks:
+        return _StoppableLaunch(step, threads)
+    if step.work > _UNINTERRUPTED_WORK * threads or step.control_bytes:
+        return _BatchedLaunch(step, threads)
+    return _ShortLaunch(step, threads)
 
 
-class _SmallLaunch(Runner):
+def _prepared_kernel(launch: Launch, threads: int, is_stoppable: bool = False) -> compiler.Compiled:
+    kernel = compiler.compiled(launch.kernel, is_stoppable)
+    kernel.prepare(launch.work, threads)
+    return kernel
+
+
+class _ShortLaunch(Runner):
     """A kernel that one call runs from start to end."""
 
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, launch: Launch, threads: int) -> None:
         self._launch = launch
-        self._kernel = compiler.compiled(launch.kernel).call
-        self._everything = _share(workers.scratch, 0, launch.tasks, 1)
+        self._threads = threads
+        self._kernel = _prepared_kernel(launch, threads)
+        self._start = self._alone() if threads == 1 else self._shared()
         super().__init__(self._picking(launch.slots))
 
+    def prepared(self) -> Run:
+        if self._threads > 1:
+            workers.shared_pool().hire(self._threads - 1)
+        return self.run
+
     def bound(self, slots: list[bytes]) -> Callable[[], None]:
-        kernel, arguments, everything = self._kernel, _arguments(self._launch, slots), self._everything
-
-        def run() -> None:
-            totals.launches += 1
-            kernel(arguments, everything)
-
-        return run
+        return functools.partial(self._start, _arguments(self._launch, slots))
 
     def rearranged(self, order: list[int]) -> Run:
         return self._picking(tuple(order[slot] for slot in self._launch.slots))
 
     def _picking(self, places: tuple[int, ...]) -> Run:
-        kernel, sizes, everything, join = self._kernel, self._launch.sizes, self._everything, b"".join
+        start, sizes, join = self._start, self._launch.sizes, b"".join
         # Given one place, itemgetter would return the item and not a sequence of it.
         pick = operator.itemgetter(*places if len(places) > 1 else [slice(places[0], places[0] + 1)])
+        return lambda items: start(sizes + join(pick(items)))
 
-        def run(items: list[bytes]) -> None:
+    def _alone(self) -> Callable[[bytes], None]:
+        kernel, work, everything = (
+            self._kernel,
+            self._launch.work,
+            _share(workers.scratch, 0, self._launch.tasks, 1),
+        )
+
+        def start(arguments: bytes) -> None:
             totals.launches += 1
-            kernel(sizes + join(pick(items)), everything)
+            (kernel.final or kernel.for_launch(work)).call(arguments, everything)
 
-        return run
+        return start
+
+    def _shared(self) -> Callable[[bytes], None]:
+        kernel, work, tasks, threads = self._kernel, self._launch.work, self._launch.tasks, self._threads
+
+        def start(arguments: bytes) -> None:
+            totals.launches += 1
+            totals.threaded_launches += 1
+            workers.shared_pool().run(kernel.final or kernel.for_launch(work), arguments, 0, tasks, threads)
+
+        return start
 
 
 class _LargeLaunch(PreparingRunner):
-    """A kernel that needs threads, or a control block for its failures and for what its tasks hand on."""
+    """A kernel that takes several calls, or needs a control block for its failures and carries."""
 
     def __init__(self, launch: Launch, threads: int) -> None:
         self._launch = launch
@@ -93,7 +118,7 @@ class _LargeLaunch(PreparingRunner):
             if control is None:
                 run_tasks(_arguments(launch, slots))
                 return
-            run_tasks(_arguments(launch, slots) + control.ctypes.data.to_bytes(8, "little"))
+            run_tasks(_arguments(launch, slots) + pool.address_of(control).to_bytes(8, "little"))
             if launch.failures and control[0]:
                 failure = launch.failures[control[0] - 1]
                 raise failure.exception(failure.message)
@@ -110,22 +135,22 @@ class _BatchedLaunch(_LargeLaunch):
 
     def __init__(self, launch: Launch, threads: int) -> None:
         super().__init__(launch, threads)
-        self._kernel = compiler.compiled(launch.kernel)
+        self._kernel = _prepared_kernel(launch, threads)
         self._batch = launch.tasks * _UNINTERRUPTED_WORK // max(launch.work, 1) * threads
 
     def _prepared_tasks(self) -> Callable[[bytes], None]:
         if self._threads > 1:
             workers.shared_pool().hire(self._threads - 1)
-        return self._run_batches
+        return functools.partial(self._run_batches, self._kernel.for_launch(self._launch.work))
 
-    def _run_batches(self, arguments: bytes) -> None:
-        kernel, threads, tasks = self._kernel, self._threads, self._launch.tasks
+    def _run_batches(self, kernel: compiler.Build, arguments: bytes) -> None:
+        threads, tasks = self._threads, self._launch.tasks
         for first in range(0, tasks, self._batch):
             if first:
                 locks.give_way_to_exit()
             last = min(first + self._batch, tasks)
             if threads > 1:
-                workers.shared_pool().run(kernel.address, arguments, first, last, threads)
+                workers.shared_pool().run(kernel, arguments, first, last, threads)
             else:
                 kernel.call(arguments, _share(workers.scratch, first, last, 1))
 
@@ -135,14 +160,13 @@ class _StoppableLaunch(_LargeLaunch):
 
     def __init__(self, launch: Launch, threads: int) -> None:
         super().__init__(launch, threads)
-        self._kernel = compiler.compiled(launch.kernel, is_stoppable=True)
+        self._kernel = _prepared_kernel(launch, threads, is_stoppable=True)
 
     def _prepared_tasks(self) -> Callable[[bytes], None]:
-        return functools.partial(
-            self._run_tasks, [memory.allocate(SCRATCH_BYTES) for _ in range(self._threads)]
-        )
+        scratches = [memory.allocate(SCRATCH_BYTES) for _ in range(self._threads)]
+        return functools.partial(self._run_tasks, self._kernel.for_launch(self._launch.work), scratches)
 
-    def _run_tasks(self, scratches: list[memory.Storage], arguments: bytes) -> None:
+    def _run_tasks(self, kernel: compiler.Build, scratches: list[memory.Storage], arguments: bytes) -> None:
         tasks = iter(range(self._launch.tasks))  # claimed in increasing order, which a split scan relies on
         claiming = threading.Lock()  # without the GIL, an iterator may give two threads the same item
 
@@ -153,7 +177,7 @@ class _StoppableLaunch(_LargeLaunch):
         def work(scratch: memory.Storage, stop: ctypes.c_int64) -> None:
             flag = ctypes.addressof(stop).to_bytes(8, "little")
             while not stop.value and (task := claim()) is not None:
-                self._kernel.call(arguments, _share(scratch.address, task, task + 1, self._threads) + flag)
+                kernel.call(arguments, _share(scratch.address, task, task + 1, self._threads) + flag)
 
         interrupts.run_stoppably([functools.partial(work, scratch) for scratch in scratches])
 

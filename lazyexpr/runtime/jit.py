@@ -15,7 +15,7 @@ _T = TypeVar("_T")
 # On a CPU, instcombine and a higher level cost a fifth of the compile time and made no kernel quicker.
 _PASSES = ("sroa", "simplify_cfg", "loop_rotate")
 _GPU_PASSES = ("sroa", "instruction_combine", "simplify_cfg", "loop_rotate")
-_OPTIMISATION, _GPU_OPTIMISATION = 1, 2
+_QUICK, _OPTIMISATION, _GPU_OPTIMISATION = 0, 1, 2  # a quick build has no passes at all
 
 
 class Machine(NamedTuple):
@@ -30,7 +30,7 @@ class Machine(NamedTuple):
         return self.triple.startswith("nvptx")
 
 
-# Engines whose libraries have died. That can happen on any thread at any moment, even during a fork.
+# What to close at the next chance. A library can die on any thread at any moment, even during a fork.
 _retired: list[Any] = []
 
 
@@ -74,22 +74,26 @@ def version() -> str:
     return f"llvmlite {llvmlite.__version__}, LLVM {_llvm().llvm_version_info}, {settings}"
 
 
-def _target_machine(machine: Machine) -> Any:
+def _target_machine(machine: Machine, is_quick: bool = False) -> Any:
     target = _llvm().Target.from_triple(machine.triple)
+    level = _QUICK if is_quick else _GPU_OPTIMISATION if machine.is_gpu else _OPTIMISATION
     # The JIT's default, large code model: its loader may put code and constants far apart.
-    return target.create_target_machine(
-        machine.cpu, machine.features, opt=_GPU_OPTIMISATION if machine.is_gpu else _OPTIMISATION, jit=True
-    )
+    return target.create_target_machine(machine.cpu, machine.features, opt=level, jit=True)
 
 
 _shared_target_machine = functools.cache(_target_machine)
 
 
-def _optimised(source: str, machine: Machine) -> Any:
-    llvm, target = _llvm(), _shared_target_machine(machine)
-    module = llvm.parse_assembly(source, llvm.create_context())
+def _parsed(source: str, machine: Machine, target: Any) -> Any:
+    module = _llvm().parse_assembly(source, _llvm().create_context())
     module.triple, module.data_layout = machine.triple, str(target.target_data)
     module.verify()
+    return module
+
+
+def _optimised(source: str, machine: Machine) -> Any:
+    llvm, target = _llvm(), _shared_target_machine(machine)
+    module = _parsed(source, machine, target)
     passes = llvm.create_new_module_pass_manager()  # running one twice aborts the process
     for name in _GPU_PASSES if machine.is_gpu else _PASSES:
         getattr(passes, f"add_{name}_pass")()
@@ -105,9 +109,45 @@ def assembly(source: str, machine: Machine) -> str:
 
 
 @_exclusive
-def object_code(source: str) -> bytes:
+def object_code(source: str, is_quick: bool = False) -> bytes:
     """Compile for this machine."""
-    return bytes(_shared_target_machine(host()).emit_object(_optimised(source, host())))
+    if not is_quick:
+        return bytes(_shared_target_machine(host()).emit_object(_optimised(source, host())))
+    target = _shared_target_machine(host(), is_quick)
+    return bytes(target.emit_object(_parsed(source, host(), target)))
+
+
+@_exclusive
+def emitter(source: str) -> Callable[[], bytes]:
+    """`object_code`, with its long last step left to one call on another thread.
+
+    That step has a context and a target machine to itself, so it goes round llvmlite's lock, and other
+    kernels can be compiled meanwhile.
+    """
+    unlocked, owned = _unlocked(), [_target_machine(host()), _optimised(source, host())]
+
+    def emit() -> bytes:
+        with locks.tuner:
+            message = ctypes.c_char_p()
+            buffer = unlocked.LLVMPY_TargetMachineEmitToMemory(*owned, 1, ctypes.byref(message))
+        while owned:
+            _retired.append(owned.pop())
+        if not buffer:
+            raise RuntimeError(message.value)
+        buffer = ctypes.c_void_p(buffer)
+        code = ctypes.string_at(unlocked.LLVMPY_GetBufferStart(buffer), unlocked.LLVMPY_GetBufferSize(buffer))
+        unlocked.LLVMPY_DisposeMemoryBuffer(buffer)
+        return code
+
+    return emit
+
+
+@functools.cache
+def _unlocked() -> ctypes.CDLL:
+    library = ctypes.CDLL(_llvm().ffi.lib._name)
+    library.LLVMPY_TargetMachineEmitToMemory.restype = library.LLVMPY_GetBufferStart.restype = ctypes.c_void_p
+    library.LLVMPY_GetBufferSize.restype = ctypes.c_size_t
+    return library
 
 
 class Library:
@@ -119,7 +159,9 @@ class Library:
     def __init__(self, code: bytes) -> None:
         llvm = _llvm()
         # An engine each, since a shared one never gives back the memory of discarded code.
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine(host()))
+        with llvm.parse_assembly("") as empty:
+            self._engine = llvm.create_mcjit_compiler(empty, _target_machine(host(), is_quick=True))
+            self._engine.remove_module(empty)  # compiling even that takes longer than all the rest
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
 

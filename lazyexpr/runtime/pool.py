@@ -31,11 +31,16 @@ _idle: collections.deque[Buffer] = collections.deque(maxlen=_MOST_BUFFERS)
 limit = min(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 16, 1 << 30)
 
 
+def address_of(array: NDArray[Any]) -> int:
+    """Of one that is dense, writable and not empty. This is quicker than `array.ctypes.data`."""
+    return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
+
+
 def fresh(nbytes: int) -> Buffer:
     """NumPy allocates, since it asks for huge pages and reports to tracemalloc."""
     alignment = _HUGE_PAGE if nbytes >= 8 * _HUGE_PAGE else 64
     memory = np.empty(nbytes + alignment, np.uint8)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))  # quicker than memory.ctypes.data
+    address = address_of(memory)
     return Buffer(memory, address + -address % alignment, nbytes)
 
 

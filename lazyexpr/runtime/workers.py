@@ -4,7 +4,7 @@ import ctypes
 import functools
 import os
 import struct
-from ctypes import c_char_p, c_int64, c_void_p
+from ctypes import c_void_p
 
 from lazyexpr.codegen.cpu import pool
 from lazyexpr.plan.processor import SCRATCH_BYTES
@@ -12,7 +12,8 @@ from lazyexpr.runtime import compiler, interrupts
 
 _libc = ctypes.CDLL(None)
 _libc.calloc.restype = c_void_p
-_HAS_AFFINITY = hasattr(os, "sched_getaffinity")
+_current_cpu = ctypes.PyDLL(None).sched_getcpu if hasattr(os, "sched_getaffinity") else None
+_job = struct.Struct("Q3q2Q").pack
 
 
 def _forever(nbytes: int) -> int:
@@ -28,9 +29,9 @@ scratch = _forever(SCRATCH_BYTES)  # the calling thread's
 
 class _Pool:
     def __init__(self) -> None:
-        library = compiler.load(pool.llvm_ir(compiler.instructions()))
+        library = compiler.library("pool", lambda: pool.llvm_ir(compiler.instructions()), is_quick=True)
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))  # workers run its code until the process ends
-        self._run = library.function("run", None, c_void_p, c_void_p, c_char_p, c_void_p, *[c_int64] * 3)
+        self._run = library.function("run", None)
         self._worker = library.address("worker")
         self._state = _forever(pool.STATE_BYTES)
         self._workers: list[c_void_p] = []
@@ -38,12 +39,15 @@ class _Pool:
         _libc.pthread_mutex_init(c_void_p(self._state + pool.MUTEX), None)
         _libc.pthread_cond_init(c_void_p(self._state + pool.CONDITION), None)
 
-    def run(self, kernel: int, arguments: bytes, first: int, last: int, threads: int) -> None:
-        """Run a range of tasks, here and on those of `threads - 1` workers that have been hired."""
-        helpers = min(threads, last - first) - 1
-        if _HAS_AFFINITY and (cpu := _libc.sched_getcpu()) != self._caller_cpu:
+    def run(self, kernel: compiler.Build, arguments: bytes, first: int, last: int, threads: int) -> None:
+        """Run a range of tasks, here and on `threads - 1` workers."""
+        if len(self._workers) < threads - 1:
+            self.hire(threads - 1)
+        if _current_cpu and (cpu := _current_cpu()) != self._caller_cpu:
             self._keep_off(cpu)
-        self._run(self._state, kernel, arguments, scratch, first, last, helpers)
+        self._run(
+            arguments, _job(scratch, first, last, min(threads, last - first), self._state, kernel.address)
+        )
 
     def hire(self, count: int) -> None:
         """Have at least this many workers."""

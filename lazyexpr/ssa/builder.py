@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -108,7 +109,8 @@ class Builder:
 
     def emit(self, instruction: str, dtype: DType, lanes: int = 1) -> Value:
         """Append an instruction and return its result."""
-        ref = self._fresh("%v")
+        self._names += 1
+        ref = f"%v{self._names}"
         self._lines.append(f"  {ref} = {instruction}")
         return Value(self, ref, dtype, lanes)
 
@@ -120,7 +122,8 @@ class Builder:
         """A constant with one number in each lane."""
         if len(numbers) == 1:
             return self.constant(numbers[0], dtype)
-        return Value(self, f"<{_elements(numbers, dtype)}>", dtype, len(numbers))
+        spell = _elements if dtype.kind == "f" else _whole_elements  # a cache would take -0.0 for 0.0
+        return Value(self, f"<{spell(tuple(numbers), dtype)}>", dtype, len(numbers))
 
     def allocate(self, type_name: str, align: int = 0) -> Value:
         """A pointer to stack memory that lasts as long as the call."""
@@ -234,3 +237,6 @@ class Builder:
 def _elements(numbers: Sequence[int | float], dtype: DType) -> str:
     name = llvm_type(dtype)
     return ", ".join(f"{name} {literal(number, dtype)}" for number in numbers)
+
+
+_whole_elements = functools.lru_cache(maxsize=256)(_elements)

@@ -7,13 +7,14 @@ and a single value is spread over the other operand's lanes.
 
 from __future__ import annotations
 
+import functools
 import struct
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from lazyexpr.dtypes import BOOL, F32, I32, DType
+from lazyexpr.dtypes import BOOL, F32, DType
 
 if TYPE_CHECKING:
     from lazyexpr.ssa.builder import Builder
@@ -24,6 +25,7 @@ POINTER = np.dtype("V8")
 _FLOAT_NAMES = {2: "half", 4: "float", 8: "double"}
 
 
+@functools.lru_cache(maxsize=256)
 def llvm_type(dtype: DType, lanes: int = 1) -> str:
     if dtype.kind == "f":
         name = _FLOAT_NAMES[dtype.itemsize]
@@ -49,12 +51,14 @@ def _binary(floating: str, signed: str, unsigned: str = "", result: DType | None
     opcodes = {"f": floating, "i": signed, "u": unsigned or signed, "b": unsigned or signed}
 
     def method(self: Value, other: Operand) -> Value:
-        left, right = unify(self, other)
+        left, right = self, self.like(other)
+        if left.lanes != right.lanes or left.dtype is not right.dtype:
+            left, right = unify(left, right)
         opcode = opcodes[left.dtype.kind]
         if not opcode:
             raise TypeError(f"{floating or signed} does not apply to {left.dtype}")
         dtype = left.dtype if result is None else result
-        return self.builder.emit(f"{opcode} {left}, {right.ref}", dtype, left.lanes)
+        return self.builder.emit(f"{opcode} {left.type} {left.ref}, {right.ref}", dtype, left.lanes)
 
     return method
 
@@ -66,17 +70,14 @@ def _reflected(method: _Method) -> _Method:
 class Value:
     """A boolean, integer, float or pointer in a register: one, or a vector of `lanes`."""
 
-    __slots__ = ("builder", "dtype", "lanes", "ref")
+    __slots__ = ("builder", "dtype", "lanes", "ref", "type")
 
     def __init__(self, builder: Builder, ref: str, dtype: DType, lanes: int = 1) -> None:
         self.builder = builder
         self.ref = ref
         self.dtype = dtype
         self.lanes = lanes
-
-    @property
-    def type(self) -> str:
-        return llvm_type(self.dtype, self.lanes)
+        self.type = llvm_type(dtype, lanes)
 
     @property
     def bits(self) -> int:
@@ -214,7 +215,7 @@ class Value:
             pair = self.spread(2)
             return (pair if other is None else pair.with_lane(1, other)).shuffle(order)
         second = f"{self.type} poison" if other is None else other
-        picks = self.builder.vector(order, I32)
+        picks = _picks(tuple(order))
         return self.builder.emit(f"shufflevector {self}, {second}, {picks}", self.dtype, len(order))
 
     def any(self) -> Value:
@@ -237,6 +238,11 @@ class Value:
 
 
 _Method = Callable[[Value, "Value | int | float"], Value]
+
+
+@functools.lru_cache(maxsize=256)
+def _picks(order: tuple[int, ...]) -> str:
+    return f"<{len(order)} x i32> <{', '.join(f'i32 {lane}' for lane in order)}>"
 
 
 def unify(*operands: Operand, lanes: int = 1) -> list[Value]:

@@ -28,6 +28,7 @@ LOW = {
     "streaming": {"plan.cpu_schedule._STREAMING_BYTES": 1, "plan.cpu_schedule._STREAMING_ROW_BYTES": 64},
     "regions": {"plan.regions.WORTH_DIVIDING": 1, "plan.regions._WIDE": 4},
     "threads": {"runtime.cpu._THREADED_WORK": 1, "runtime.threads.count": 3},
+    "tuning": {"runtime.compiler._WORTH_WAITING": 0},
     "batches": {"runtime.cpu._UNINTERRUPTED_WORK": 1024},
     "growth": {"engine.growth._BUDGET": 16},
     "retention": {"engine.retention.COSTLY": 1},

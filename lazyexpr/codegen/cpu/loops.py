@@ -3,18 +3,20 @@
 import functools
 from collections.abc import Sequence
 
-from lazyexpr.codegen.cpu import prefetch
+from lazyexpr.codegen.cpu import outlining, prefetch
 from lazyexpr.codegen.cpu.chain import Chain
+from lazyexpr.codegen.cpu.nans import Nans
 from lazyexpr.codegen.cpu.strips import Strip
 from lazyexpr.codegen.cpu.target import CACHE_LINE, CpuTarget
 from lazyexpr.codegen.handoff import Handoff, Records
 from lazyexpr.codegen.items import Item, each
-from lazyexpr.codegen.lowering import Emit, Lowering
+from lazyexpr.codegen.lowering import SUM_BLOCK, Emit, Lowering
 from lazyexpr.codegen.storage import ONE_LANE, spill_type
 from lazyexpr.codegen.target import Lanes
 from lazyexpr.dtypes import native
 from lazyexpr.ir import kernel as ir
-from lazyexpr.ssa import Value, select
+from lazyexpr.maths.elements import Element
+from lazyexpr.ssa import Value, Variable, select
 
 
 class CpuLowering(Lowering):
@@ -22,10 +24,12 @@ class CpuLowering(Lowering):
 
     def __init__(self, target: CpuTarget) -> None:
         super().__init__(target)
+        self._nans = Nans()
         self._prefetcher = prefetch.Prefetcher(self, target)
 
     def block(self, body: Sequence[ir.Statement]) -> None:
-        self._prefetcher.before(body)
+        if not self.target.is_quick:
+            self._prefetcher.before(body)
         super().block(body)
 
     def statement(self, statement: ir.Statement) -> None:
@@ -37,6 +41,20 @@ class CpuLowering(Lowering):
             self._map(statement)
         else:
             super().statement(statement)
+        if isinstance(statement, ir.Fold | ir.Scan):
+            for name, dtype in zip(statement.names, statement.monoid.dtypes, strict=True):
+                self._nans.computed(name, dtype)
+
+    def apply(self, step: ir.Apply, operands: Item) -> Element:
+        dtypes = [self.dtypes[name] for name in step.operands]
+        operands = self._nans.operands(step, operands, dtypes)
+        if self.target.is_quick and step.operator.cost(dtypes[0]) >= outlining.LONG_OPERATOR:
+            register_bytes = self.target.instructions.vector_bytes
+            return outlining.call(step.operator, operands, dtypes, step.dtype, register_bytes)
+        return super().apply(step, operands)
+
+    def stored(self, name: int) -> Element:
+        return self._nans.settled(name, self.values[name])
 
     def handoff(self, carry: ir.Carry, records: Records) -> Handoff:
         return Chain(self.target, carry.monoid, records, self.lanes.width)
@@ -46,6 +64,9 @@ class CpuLowering(Lowering):
         (start, stop, _), width = self.spans[axis], self.kernel.lanes
         if not has_lanes:
             self.in_steps(axis, start, stop, 1, body, end_block)
+            return
+        if self.target.is_quick:
+            self._all_masked(axis, width, body, end_block)
             return
         left_over = (stop - start) & (width - 1)
         self.lanes = Lanes(axis, width)
@@ -57,13 +78,39 @@ class CpuLowering(Lowering):
                 end_block()
         self.lanes = ONE_LANE
 
+    def _all_masked(self, axis: int, width: int, body: Emit, end_block: Emit | None = None) -> None:
+        """The same groups, in the same blocks, with one copy of the body."""
+        start, stop, _ = self.spans[axis]
+
+        def groups(first: Value, last: Value) -> None:
+            with self.builder.count(first, last, width) as position:
+                self.positions[axis] = position
+                self.lanes = Lanes(axis, width, (last - position).min(width))
+                body()
+
+        if end_block:
+            block, tail = Variable(start), stop - ((stop - start) & (width - 1))
+            with self.builder.loop(lambda: block.get() < stop):
+                first = block.get()
+                block.set(select(first < tail, (first + width * SUM_BLOCK).min(tail), stop))
+                groups(first, block.get())
+                end_block()
+        else:
+            groups(start, stop)
+        self.lanes = ONE_LANE
+
     def _map(self, loop: ir.Loop) -> None:
         """A loop whose lanes may be grouped in any way, since no result depends on it.
 
         Whole groups start on a cache line of the result, if that is streamed. The ragged head and tail
         share one copy of the masked code, a single register wide so that it is quick to compile.
         """
+        widest = max((_register_bytes(s) for s in loop.body), default=1)
         width = self.kernel.lanes
+        narrow = min(max(self.target.instructions.vector_bytes // widest, 2), width)
+        if self.target.is_quick:
+            self._all_masked(loop.axis, narrow, lambda: self.block(loop.body))
+            return
         start, stop, _ = self.spans[loop.axis]
         head = start
         stores = [s.access for s in loop.body if isinstance(s, ir.Store) and s.streaming]
@@ -75,8 +122,6 @@ class CpuLowering(Lowering):
         self.lanes = Lanes(loop.axis, width)
         self.in_steps(loop.axis, head, tail, width, lambda: self.block(loop.body))
 
-        widest = max((self.dtypes[s.name].itemsize for s in loop.body if hasattr(s, "name")), default=1)
-        narrow = min(max(self.target.instructions.vector_bytes // min(widest, 8), 2), width)
         with self.builder.count(start.like(0 if store else 1), 2) as end:
             first, last = select(end.eq(0), start, tail), select(end.eq(0), head, stop)
             with self.builder.count(first, last, narrow) as position:
@@ -125,6 +170,15 @@ class CpuLowering(Lowering):
 def _is_plain_map(loop: ir.Loop) -> bool:
     grouped = ir.Fold | ir.Scan | ir.Carry | ir.Loop | ir.Keep | ir.Recall
     return loop.mode is ir.Mode.LANES and not any(isinstance(statement, grouped) for statement in loop.body)
+
+
+def _register_bytes(statement: ir.Statement) -> int:
+    """For one lane of the value that it defines."""
+    if isinstance(statement, ir.Load | ir.Store):
+        return min(statement.access.dtype.itemsize, 8)
+    if isinstance(statement, ir.Position | ir.TileNumber):
+        return 8
+    return min(statement.dtype.itemsize, 8) if hasattr(statement, "dtype") else 1
 
 
 def _transposed(rows: list[Item]) -> list[Item]:

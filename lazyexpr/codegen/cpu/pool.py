@@ -28,13 +28,15 @@ def llvm_ir(instructions: InstructionSet) -> str:
 
 
 def _define_run(module: Module, instructions: InstructionSet) -> None:
-    """run(state, kernel, arguments, scratch, first, last, helpers): the caller works too."""
-    builder = module.function("run", [(POINTER, 1)] * 4 + [(I64, 1)] * 3)
-    state, kernel, arguments, scratch, first, last, helpers = builder.parameters
+    """run(arguments, job): the caller works too. A job is a share, then the state and the kernel."""
+    builder = module.function("run", [(POINTER, 1)] * 2)
+    arguments, job = builder.parameters
+    scratch, state, kernel = (job.offset(8 * field).load(POINTER) for field in (0, 4, 5))
+    first, last, threads = (job.offset(8 * field).load(I64) for field in (1, 2, 3))
     for offset, value in ((_KERNEL, kernel), (_ARGUMENTS, arguments), (_LAST, last), (_NEXT, first)):
         state.offset(offset).store(value, align=8)
-    state.offset(_THREADS).store(helpers + 1, align=8)
-    _update(state, _HELPERS, "xchg", helpers)
+    state.offset(_THREADS).store(threads, align=8)
+    _update(state, _HELPERS, "xchg", threads - 1)
     _update(state, _GENERATION, "add", 1)
     with builder.when(load_atomic(state.offset(_SLEEPERS)) > 0), _locked(state):
         builder.call("pthread_cond_broadcast", [state.offset(CONDITION)], I32)

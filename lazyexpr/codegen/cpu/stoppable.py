@@ -8,22 +8,14 @@ from collections.abc import Sequence
 from lazyexpr.codegen.cpu.loops import CpuLowering
 from lazyexpr.codegen.cpu.target import CpuTarget, InstructionSet, load_atomic, spin_while
 from lazyexpr.ir.kernel import Kernel, Statement
-from lazyexpr.ir.verifier import verify
 from lazyexpr.ssa import POINTER, Value
 
 _FLAG_IN_SHARE = 32
 
 
-def llvm_ir(kernel: Kernel, instructions: InstructionSet) -> str:
-    verify(kernel)
-    target = _Target(kernel, instructions)
-    _Lowering(target).run()
-    return str(target.builder.module)
-
-
-class _Target(CpuTarget):
-    def __init__(self, kernel: Kernel, instructions: InstructionSet) -> None:
-        super().__init__(kernel, instructions)
+class StoppableTarget(CpuTarget):
+    def __init__(self, kernel: Kernel, instructions: InstructionSet, is_quick: bool) -> None:
+        super().__init__(kernel, instructions, is_quick)
         _, share = self.builder.parameters
         self._stop = share.offset(_FLAG_IN_SHARE).load(POINTER)
 
@@ -39,8 +31,8 @@ class _Target(CpuTarget):
         spin_while(self.builder, self.instructions, must_wait)
 
 
-class _Lowering(CpuLowering):
-    target: _Target
+class StoppableLowering(CpuLowering):
+    target: StoppableTarget
 
     def block(self, body: Sequence[Statement]) -> None:
         self.target.return_if_stopped()

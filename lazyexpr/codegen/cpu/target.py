@@ -34,8 +34,9 @@ class InstructionSet(NamedTuple):
 
 
 class CpuTarget(Target):
-    def __init__(self, kernel: Kernel, instructions: InstructionSet) -> None:
+    def __init__(self, kernel: Kernel, instructions: InstructionSet, is_quick: bool) -> None:
         self.kernel = kernel
+        self.is_quick = is_quick  # every group of lanes is then masked, though most are whole
         self.instructions = instructions
         bits = instructions.vector_bytes * 8
         attributes = f'nounwind "min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'
@@ -61,6 +62,32 @@ class CpuTarget(Target):
             self.builder.call_void("llvm.x86.sse.sfence", [])  # ordinary fences do not order streaming stores
 
     def read(self, place: Place, dtype: DType, parts: int, lanes: Lanes) -> list[Value]:
+        is_slow = not self._direction(place, dtype.itemsize * parts, dtype, lanes)
+        if not (self.is_quick and is_slow):
+            return self._read(place, dtype, parts, lanes)
+        results = [Variable(self.builder.constant(0, dtype, lanes.width)) for _ in range(parts)]
+
+        def read(lanes: Lanes) -> None:
+            for result, value in zip(results, self._read(place, dtype, parts, lanes), strict=True):
+                result.set(value)
+
+        self._unmasked_if_whole(lanes, read)
+        return [result.get() for result in results]
+
+    def write(self, place: Place, parts: list[Value], lanes: Lanes, streaming: bool) -> None:
+        if self.is_quick:  # a masked store is slow on many processors
+            self._unmasked_if_whole(lanes, lambda lanes: self._write(place, parts, lanes, streaming=False))
+        else:
+            self._write(place, parts, lanes, streaming)
+
+    def _unmasked_if_whole(self, lanes: Lanes, access: Callable[[Lanes], None]) -> None:
+        if lanes.active is None:
+            access(lanes)
+        else:
+            whole = lanes._replace(active=None)
+            self.builder.either(lanes.active.eq(lanes.width), lambda: access(whole), lambda: access(lanes))
+
+    def _read(self, place: Place, dtype: DType, parts: int, lanes: Lanes) -> list[Value]:
         width, size = lanes.width, dtype.itemsize * parts
         direction = self._direction(place, size, dtype, lanes)
         if not direction and place.scatter is not None and lanes.active is None:
@@ -78,7 +105,7 @@ class CpuTarget(Target):
             return [packed]
         return [packed.shuffle([lane * parts + part for lane in order]) for part in range(parts)]
 
-    def write(self, place: Place, parts: list[Value], lanes: Lanes, streaming: bool) -> None:
+    def _write(self, place: Place, parts: list[Value], lanes: Lanes, streaming: bool) -> None:
         width, packed = lanes.width, parts[0]
         size = packed.dtype.itemsize * len(parts)
         direction = self._direction(place, size, packed.dtype, lanes)
