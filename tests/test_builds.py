@@ -26,12 +26,17 @@ BUILDS = "quick", "tuned"
 @contextlib.contextmanager
 def build(name):
     """With no name, the library chooses as it does for users."""
-    with mock.patch.object(compiler, "forced", name), thresholds.lowered():
-        compiler.compiled.cache_clear()
+    with mock.patch.object(compiler, "forced", name):
+        forget_kernels()
         try:
             yield
         finally:
-            compiler.compiled.cache_clear()
+            forget_kernels()
+
+
+def forget_kernels():
+    thresholds._forget()
+    compiler.compiled.cache_clear()
 
 
 def assert_builds_agree(results):
