@@ -40,7 +40,7 @@ def growth(action, warm_up, count):
     return after - before
 
 
-@isolated()
+@isolated(LAZYEXPR_BUILD="tuned")  # or the rarer kernels would be tuned while it measures
 def test_memory_stays_flat_over_a_million_evaluations():
     x, out, array = lx.ones(100), lx.zeros(100), np.ones(100)
     fused, gradient = lx.fuse(lambda x, k: x * k), lx.grad(lambda x: (x * x).sum())

@@ -60,7 +60,7 @@ class Compiled:
         self.final: Build | None = None  # which a launch can use without asking `for_launch`
         self._kernel = kernel
         self._is_stoppable = is_stoppable
-        self._name = f"{kernel.digest} {is_stoppable}"
+        self._name = f"{kernel.digest} {instructions()} {is_stoppable}"
         self._quick: Build | None = None
         self._work = 0
         self._tuner: threading.Thread | None = None
