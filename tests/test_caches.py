@@ -152,3 +152,24 @@ def test_a_write_that_fails_leaves_nothing_behind_and_is_tried_again(cache, monk
         assert disk_cache.cached("key", lambda: b"code") == b"code" and not entries(cache)
     disk_cache.cached("key", lambda: b"code")
     assert disk_cache.cached("key", lambda: b"not needed") == b"code"
+
+
+def test_a_loop_over_several_sizes_keeps_a_buffer_for_each(monkeypatch):
+    lx.release_memory()
+    made, fresh = [], pool.fresh
+    monkeypatch.setattr(pool, "fresh", lambda nbytes: made.append(nbytes) or fresh(nbytes))
+    for size in [10_000, 20_000, 40_000] * 3:
+        lx.empty(size)
+    assert made == [80_000, 160_000, 320_000]
+
+
+@pytest.mark.parametrize("size", [10, 100_000])
+def test_a_replay_s_ndarray_keeps_its_memory_and_is_guarded_like_any_other(size):
+    double, x = lx.fuse(lambda x: (x * 2)[::-1]), np.arange(float(size))
+    increment = lx.fuse(lambda x: x.__iadd__(1))
+    tails = [double(x + turn)[1:] for turn in range(4)]
+    for turn, tail in enumerate(tails):
+        expected = (x + turn)[-2::-1] * 2
+        reader = lx.asarray(tail) + 0
+        increment(tail)
+        assert np.array_equal(reader, expected) and np.array_equal(tail, expected + 1)

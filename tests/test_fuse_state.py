@@ -278,3 +278,13 @@ def test_any_keyword_is_passed_on(name):
     fused = lx.fuse(lambda x, **options: x * options[name])
     for k in (2.0, 3.0):
         assert_array_equal(fused(X, **{name: k}), X * k)
+
+
+def test_an_attribute_that_a_function_gains_is_noticed():
+    def settings():
+        pass
+
+    fused, x = lx.fuse(lambda x: x * getattr(settings, "scale", 2)), lx.ones(3)
+    assert [fused(x).tolist() for _ in range(3)] == [[2] * 3] * 3
+    settings.scale = 5
+    assert fused(x).tolist() == [5] * 3

@@ -18,7 +18,7 @@ from lazyexpr.plan.terms import ROOT, Cut, LoopTree, Nest, Term, in_order
 _SHORT_ROWS = 32  # this many elements inside the lanes make a sweep, not rows of their own
 _FEW_TASKS = 16
 _LONG_SWEEP = 1 << 17  # elements
-_TASK_WORK = 1 << 16, 1 << 21  # the least and the most, in the units of Operator.cost
+_TASK_WORK = 1 << 18, 1 << 21  # the least and the most, in the units of Operator.cost
 _FOLD_TILE = 1 << 15  # elements
 _MOST_PARTIAL_RESULTS = 4096  # for each row, so that memory does not grow with its length
 _SCAN_TILE_BYTES = 1 << 16

@@ -18,7 +18,7 @@ from lazyexpr.runtime import compiler, interrupts, memory, pool, workers
 from lazyexpr.runtime.runner import PreparingRunner, Run, Runner
 
 # In the units of Operator.cost, one of which takes between 0.05 and 4 nanoseconds.
-_THREADED_WORK = 1 << 18  # the least that pays for waking threads
+_THREADED_WORK = 1 << 19  # the least that pays for waking threads
 _UNINTERRUPTED_WORK = 1 << 26  # the most that a thread does before a signal can be noticed
 
 _share = struct.Struct("Q3q").pack  # scratch memory, a range of tasks, and how many threads are at work

@@ -97,7 +97,7 @@ class _PooledStorage(Storage):
     __slots__ = ("__del__",)  # each has a finaliser of its own, which need not be Python code
 
     def __init__(self, buffer: pool.Buffer, nbytes: int) -> None:
-        super().__init__(buffer, buffer.address, nbytes)
+        Storage.__init__(self, buffer, buffer.address, nbytes)
         self.__del__ = pool.returner(buffer)
 
 
@@ -143,6 +143,21 @@ class _Window:
 def as_ndarray(layout: Layout, storage: Storage | None, address: int, writable: bool = True) -> NDArray[Any]:
     """For the library's own use."""
     return _Window(layout, storage, address, writable).array(layout)
+
+
+class _Gift(_Window):
+    """The base of an array that is no loan, since no tensor knows its storage."""
+
+    __slots__ = ()
+
+
+def give_away(layout: Layout, storage: Storage, address: int, writable: bool) -> NDArray[Any]:
+    """For new memory that no tensor has seen or will. It then counts as NumPy's own, and needs no record."""
+    buffer = storage.owner
+    if type(storage) is Storage and type(buffer) is pool.Buffer and writable:  # nothing waits for its return
+        offset = address - buffer.address + buffer.offset
+        return np.ndarray(layout.shape, layout.dtype, buffer.memory, offset, layout.strides)
+    return _Gift(layout, storage, address, writable).array(layout)
 
 
 def lend(
@@ -221,7 +236,7 @@ def expose(storage: Storage) -> None:
 
 def _join_file(storage: Storage) -> bool:
     """Returns whether it lies in a map. A file's extent has no record, as its maps come and go."""
-    if isinstance(storage.owner, np.ndarray):
+    if isinstance(storage.owner, np.ndarray) and type(base_of(storage.owner)) is not _Gift:
         storage.map = maps.behind(storage.owner, storage.address)
     if storage.map is None:
         return False

@@ -10,20 +10,27 @@ import functools
 import os
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lazyexpr.dtypes import U8
+
 SMALLEST_POOLED = 1 << 16
 _HUGE_PAGE = 1 << 21
 _MOST_BUFFERS = 32
+_KEPT_WARM = 1 << 23  # bytes that never make way, or a loop over several sizes would evict its own buffers
 
 
-class Buffer(NamedTuple):
-    memory: NDArray[Any]
-    address: int
-    nbytes: int
+class Buffer:
+    __slots__ = ("address", "memory", "nbytes", "offset")
+
+    def __init__(self, memory: NDArray[Any], address: int, nbytes: int, offset: int = 0) -> None:
+        self.memory = memory
+        self.address = address
+        self.nbytes = nbytes
+        self.offset = offset  # of the address, in that memory
 
 
 # Deque operations are atomic, so a finaliser may return a buffer at any moment without a lock.
@@ -33,15 +40,16 @@ limit = min(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 16, 1 <<
 
 def address_of(array: NDArray[Any]) -> int:
     """Of one that is dense, writable and not empty. This is quicker than `array.ctypes.data`."""
-    return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
+    return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
 
 
 def fresh(nbytes: int) -> Buffer:
     """NumPy allocates, since it asks for huge pages and reports to tracemalloc."""
     alignment = _HUGE_PAGE if nbytes >= 8 * _HUGE_PAGE else 64
-    memory = np.empty(nbytes + alignment, np.uint8)
+    memory = np.empty(nbytes + alignment, U8)
     address = address_of(memory)
-    return Buffer(memory, address + -address % alignment, nbytes)
+    offset = -address % alignment
+    return Buffer(memory, address + offset, nbytes, offset)
 
 
 def take(nbytes: int) -> Buffer:
@@ -51,7 +59,7 @@ def take(nbytes: int) -> Buffer:
                 return buffer
             _idle.appendleft(buffer)
     # Idle memory makes way for new memory, so that the pool does not raise the program's peak.
-    _trim(idle_bytes() - nbytes)
+    _trim(max(idle_bytes() - nbytes, _KEPT_WARM))
     return fresh(nbytes)
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
-from lazyexpr.api.core.handle import owner, wrap
-from lazyexpr.api.core.kinds import Converter, converter_for
+from lazyexpr.api.core.handle import READ_ONLY, VALUE, owner, wrap
+from lazyexpr.api.core.kinds import Converter, as_numpys, converter_for
 from lazyexpr.api.core.operands import is_writable, shared_node, tensor_of
 from lazyexpr.api.core.trees import is_branch, leaves, map_leaves, subtrees
 from lazyexpr.api.functions.creation import asarray
@@ -22,7 +22,7 @@ from lazyexpr.engine.numbers import WEAK, is_traced
 from lazyexpr.expression import observers
 from lazyexpr.expression.node import load
 from lazyexpr.expression.operations import SCALAR
-from lazyexpr.runtime.memory import Storage, is_exposed
+from lazyexpr.runtime.memory import Storage, give_away, is_exposed
 from lazyexpr.tracing import checks
 from lazyexpr.tracing.aliasing import Stretches
 from lazyexpr.tracing.containers import Loan, containers_in, with_leaves
@@ -172,40 +172,62 @@ def _converted(returned: Any, convert: Converter, kept: Iterable[Any]) -> Any:
     return with_leaves(exported, returned)
 
 
+Results = Callable[[Sequence[Any], dict[int, Storage]], Any]  # from the arguments, and what a replay gives
+
+
 def results(
     trace: Trace,
     originals: Sequence[Any],
     numbers: Sequence[Any],
-    storages: dict[int, Storage],
-    captured: Sequence[Tensor] = (),
-    containers: Sequence[Any] = (),
-) -> Any:
-    """What the function would have returned, after a replay."""
-    given = [x for x in originals if isinstance(x, _ARRAYS)]
-    convert = converter_for(given)
-    given += captured
-    made: dict[int, Any] = {}  # so that an array that is returned twice is one object
+    captured: Sequence[Tensor],
+    containers: Sequence[Any],
+) -> Results:
+    """What makes the function's results after a replay, on any arguments of the same kinds as these."""
+    positions = [place for place, x in enumerate(originals) if isinstance(x, _ARRAYS)]
+    convert = converter_for(originals[place] for place in positions)
 
-    def rebuild(result: Any) -> Any:
+    def argument(source: int, given: Sequence[Any]) -> Any:
+        return given[positions[source]] if source < len(positions) else captured[source - len(positions)]
+
+    def maker(result: Any) -> Results:
+        if type(result) is Container:
+            result = containers[result.place]
+        elif type(result) is Number:
+            result = numbers[result.place]
         if type(result) is not Returned:
-            if type(result) is Container:
-                return containers[result.place]
-            return numbers[result.place] if type(result) is Number else result
-        (source, offset), layout = result.pointer, result.layout
+            return lambda given, storages: result
+        (source, offset), layout, access = result.pointer, result.layout, result.access
         if layout is None:
-            return given[source]
-        if id(result) in made:
-            return made[id(result)]
-        if source < trace.argument_count:
-            base = _as_tensor(given[source])._node
-            node = load(layout, base.storage, base.address + offset)
-        else:
-            node = load(layout, storages[source], storages[source].address + offset)
-        tensor = wrap(node, result.access)
-        array = made[id(result)] = convert(tensor) if convert else tensor
-        return array
+            return lambda given, storages: argument(source, given)
+        is_new = source >= trace.argument_count
 
-    return map_leaves(rebuild, trace.results)
+        def through_tensor(given: Sequence[Any], storages: dict[int, Storage]) -> Any:
+            if is_new:
+                node = load(layout, storages[source], storages[source].address + offset)
+            else:
+                base = _as_tensor(argument(source, given))._node
+                node = load(layout, base.storage, base.address + offset)
+            return convert(wrap(node, access)) if convert else wrap(node, access)
+
+        def directly(given: Sequence[Any], storages: dict[int, Storage]) -> Any:
+            storage = storages[source]
+            array = give_away(layout, storage, storage.address + offset, access is not READ_ONLY)
+            return array[()] if access is VALUE else array
+
+        return directly if is_new and convert is as_numpys and layout.device == "cpu" else through_tensor
+
+    tree = trace.results
+    if not is_branch(tree):
+        return maker(tree)
+    makers = {id(result): maker(result) for result in leaves(tree)}  # what is returned twice is one object
+    if type(tree) is tuple and list(makers) == list(map(id, tree)):
+        return lambda given, storages: tuple([make(given, storages) for make in makers.values()])
+
+    def assemble(given: Sequence[Any], storages: dict[int, Storage]) -> Any:
+        made = {key: make(given, storages) for key, make in makers.items()}
+        return map_leaves(lambda result: made[id(result)], tree)
+
+    return assemble
 
 
 def _kind(x: Any) -> Any:

@@ -21,7 +21,7 @@ from lazyexpr.expression import observers
 from lazyexpr.expression.operations import LOAD
 from lazyexpr.runtime import memory, threads
 from lazyexpr.tracing.aliasing import span
-from lazyexpr.tracing.arguments import Arguments, call_as_given, results
+from lazyexpr.tracing.arguments import Arguments, Results, call_as_given, results
 from lazyexpr.tracing.library import Transparent, UntraceableError
 from lazyexpr.tracing.questions import ARRAYS, Kind
 from lazyexpr.tracing.recorder import Recorder
@@ -42,8 +42,8 @@ class _Binding(NamedTuple):
     fingerprint: list[Any]
     snapshot: Snapshot
     trace: Trace
-    numbers: list[Any]
     replay: Replay
+    results: Results
     written: list[tuple[int, int, int]]  # an argument's position, and its range of addresses
 
 
@@ -86,7 +86,7 @@ class Fused(Transparent):
             else:
                 return self._call(args, kwargs, None)
         if not (kwargs or observers.active or recording.state.recorder):
-            for known, snapshot, trace, numbers, replay, written in self._bindings:
+            for known, snapshot, trace, replay, make_results, written in self._bindings:
                 if known == fingerprint and snapshot.is_unchanged():
                     with lock:
                         for position, start, stop in written:
@@ -102,7 +102,7 @@ class Fused(Transparent):
                             if trace.fails_after_writing:
                                 raise
                             break  # nothing has changed, so the call can start again
-                    return None if trace.results is None else results(trace, args, numbers, storages)
+                    return make_results(args, storages)
         return self._call(args, kwargs, None if kwargs else fingerprint)
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], fingerprint: list[Any] | None) -> Any:
@@ -179,6 +179,7 @@ class Fused(Transparent):
             replay = trace.bind([node.address for node in nodes], numbers)
         except (ArithmeticError, ValueError, TypeError):
             raise UntraceableError("its numbers do not suit the trace") from None
+        make_results = results(trace, arguments.originals, numbers, state.tensors, arguments.containers)
         # A fingerprint cannot tell one array that comes twice from two views that are alike, but `is` can.
         has_twins = len({(node.address, node.layout) for node in nodes}) < len(nodes)
         may_share_a_file = sum(node.storage.map is not None for node in nodes) > 1  # which no address shows
@@ -186,7 +187,7 @@ class Fused(Transparent):
             positions = [place for place, x in enumerate(arguments.originals) if type(x) not in WEAK]
             ranges = list(map(span, nodes))
             written = [(positions[source], *ranges[source]) for source in trace.written]
-            binding = _Binding(fingerprint, state.snapshot, trace, numbers, replay, written)
+            binding = _Binding(fingerprint, state.snapshot, trace, replay, make_results, written)
             self._bindings = [binding, *self._bindings[: _MOST_BINDINGS - 1]]
         for source in trace.written:
             writes.protect(nodes[source])
@@ -196,7 +197,7 @@ class Fused(Transparent):
             if trace.fails_after_writing:
                 raise
             raise UntraceableError("it met an error in the data") from None  # which it may catch
-        return results(trace, arguments.originals, numbers, storages, state.tensors, arguments.containers)
+        return make_results(arguments.originals, storages)
 
 
 def fuse(function: Callable[..., Any], /) -> Callable[..., Any]:

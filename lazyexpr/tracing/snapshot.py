@@ -4,12 +4,13 @@ import functools
 import operator
 import types
 import weakref
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from numpy.typing import NDArray
 
 MISSING = object()
+_IMMUTABLE_TYPE = 1 << 8  # among the flags of a class
 
 Replace = Callable[[Any], Any]
 
@@ -20,6 +21,8 @@ class Snapshot:
     def __init__(self) -> None:
         # The commonest places have lists of their own, which are checked without a call.
         self._entries: list[tuple[dict[str, Any], str, Any]] = []
+        self._attributes: list[tuple[Callable[[], Any], str, Any]] = []
+        self._absent: dict[types.FunctionType, set[str]] = {}  # the attributes that a function lacks
         self._functions: list[tuple[types.FunctionType, types.CodeType, Any, Any]] = []
         self._checks: list[Callable[[], bool]] = []
         self._rewriters: list[Callable[[Replace], Any]] = []
@@ -28,6 +31,13 @@ class Snapshot:
     def is_unchanged(self) -> bool:
         for namespace, name, value in self._entries:
             if namespace.get(name, MISSING) is not value:
+                return False
+        for holder, name, value in self._attributes:
+            now = getattr(holder(), name, MISSING)  # C makes names anew, so strings need only be equal
+            if now is not value and not (type(now) is type(value) is str and now == value):
+                return False
+        for function, names in self._absent.items():
+            if not names.isdisjoint(function.__dict__):
                 return False
         for function, code, defaults, keyword_defaults in self._functions:
             if function.__code__ is not code or function.__defaults__ is not defaults:
@@ -60,16 +70,17 @@ class Snapshot:
 
     def attribute(self, owner: Any, name: str) -> Any:
         holder, value = _weakly(owner), getattr(owner, name, MISSING)
-
-        def is_unchanged() -> bool:
-            now = getattr(holder(), name, MISSING)
-            return now is value or (type(now) is type(value) is str and now == value)  # C makes names anew
+        if value is MISSING and _takes_no_attributes(owner):
+            return value
 
         def rewrite(replace: Replace) -> None:
             if (now := getattr(holder(), name, value)) is not value and (real := replace(now)) is not now:
                 setattr(holder(), name, real)
 
-        self._checks.append(is_unchanged)
+        if value is MISSING and type(owner) is types.FunctionType:
+            self._absent.setdefault(owner, set()).add(name)
+        else:
+            self._attributes.append((holder, name, value))
         self._rewriters.append(rewrite)
         return value
 
@@ -111,11 +122,11 @@ class Snapshot:
         held = self._members(lambda: [slot_value(holder(), slot) for slot in slots]) if slots else []
         return [attributes, *held]
 
-    def _members(self, members: Callable[[], Iterable[Any]]) -> list[Any]:
+    def _members(self, members: Callable[[], Collection[Any]]) -> list[Any]:
         before = list(members())
 
         def is_unchanged() -> bool:
-            now = list(members())
+            now = members()
             return len(now) == len(before) and all(map(operator.is_, now, before))
 
         self._checks.append(is_unchanged)
@@ -134,6 +145,12 @@ def slot_value(instance: Any, slot: types.MemberDescriptorType) -> Any:
         return slot.__get__(instance, type(instance))
     except (AttributeError, TypeError):  # it is not set, or the instance has died
         return MISSING
+
+
+def _takes_no_attributes(owner: Any) -> bool:
+    if type(owner) is type:
+        return all(kind.__flags__ & _IMMUTABLE_TYPE for kind in owner.__mro__)
+    return type(owner) is types.BuiltinFunctionType
 
 
 def _holds(cell: types.CellType, value: Any) -> bool:

@@ -15,6 +15,7 @@ from lazyexpr.engine.numbers import Formulas
 from lazyexpr.expression.layout import Layout
 from lazyexpr.runtime import memory
 from lazyexpr.runtime.executable import Executable
+from lazyexpr.runtime.runner import Run
 
 
 class Pointer(NamedTuple):
@@ -64,6 +65,14 @@ class Local:
 
 Slot = bytes | Pointer | Number
 Replay = Callable[[], Any]  # gives the memory that new results lie in, by source, if there are any
+# A source, what makes its memory, and the places among the slots that point into it, with their offsets.
+_Allocation = tuple[int, Callable[[], memory.Storage], list[tuple[int, int]]]
+
+
+class _Stage(NamedTuple):
+    new: list[_Allocation]
+    run: Run
+    dead: list[int]  # the sources that no later step needs
 
 
 @dataclass
@@ -82,37 +91,50 @@ class Trace:
         Raises ArithmeticError or ValueError if the numbers do not suit this trace.
         """
 
-        def resolve(slot: Slot) -> Any:
-            if type(slot) is Number and slot.dtype is not None:
-                return number_node(numbers[slot.place], slot.dtype).data
-            if type(slot) is Pointer and slot.source < self.argument_count:
-                return (addresses[slot.source] + slot.offset).to_bytes(8, "little")
-            return slot
+        items: list[bytes] = []  # the slots of all the steps
+        places: dict[int, list[tuple[int, int]]] = {}  # for each local source, with the offsets into it
+        stages: list[_Stage] = []
+        for plan, slots in self.steps:
+            first, new = len(items), []
+            for slot in slots:
+                if isinstance(slot, Number):
+                    assert slot.dtype is not None
+                    slot = number_node(numbers[slot.place], slot.dtype).data
+                elif isinstance(slot, Pointer) and slot.source < self.argument_count:
+                    slot = (addresses[slot.source] + slot.offset).to_bytes(8, "little")
+                elif isinstance(slot, Pointer):
+                    if slot.source not in places:
+                        new.append(self._allocation(slot.source, places))
+                    places[slot.source].append((len(items), slot.offset))
+                    slot = b""
+                items.append(slot)
+            stages.append(_Stage(new, plan.rearranged(list(range(first, len(items)))), []))
 
-        steps = [(plan, list(map(resolve, slots))) for plan, slots in self.steps]
-        numbered = enumerate(self.locals, self.argument_count)
-        sources = {source: local for source, local in numbered if local.last_step >= 0}
-
-        if not sources and len(steps) == 1:
-            return steps[0][0].bound(steps[0][1])
+        unwritten = []
+        for source, local in enumerate(self.locals, self.argument_count):
+            if source in places and local.last_step < len(stages):
+                stages[local.last_step].dead.append(source)
+            elif source not in places and local.last_step == len(stages):
+                unwritten.append((source, local))
+        if len(stages) == 1 and not (places or unwritten):
+            return self.steps[0][0].bound(items)
 
         def replay() -> dict[int, memory.Storage]:
-            live: dict[int, memory.Storage] = {}
-            for number, (plan, slots) in enumerate(steps):
-                slots = slots.copy()
-                for place, slot in enumerate(slots):
-                    if type(slot) is Pointer:
-                        storage = live.get(slot.source) or live.setdefault(
-                            slot.source, sources[slot.source].allocate()
-                        )
-                        slots[place] = (storage.address + slot.offset).to_bytes(8, "little")
-                plan.run(slots)
-                live = {
-                    source: storage for source, storage in live.items() if sources[source].last_step > number
-                }
-            for source, local in sources.items():
-                if local.last_step == len(steps) and source not in live:
-                    live[source] = local.allocate()
+            slots, live = items.copy(), {}
+            for new, run, dead in stages:
+                for source, allocate, pointers in new:
+                    live[source] = allocate()
+                    address = live[source].address
+                    for place, offset in pointers:
+                        slots[place] = (address + offset).to_bytes(8, "little")
+                run(slots)
+                for source in dead:
+                    del live[source]
+            for source, local in unwritten:
+                live[source] = local.allocate()
             return live
 
         return replay
+
+    def _allocation(self, source: int, places: dict[int, list[tuple[int, int]]]) -> _Allocation:
+        return source, self.locals[source - self.argument_count].allocate, places.setdefault(source, [])
