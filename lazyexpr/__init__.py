@@ -23,7 +23,6 @@ from numpy import (
     uint64,
 )
 
-from lazyexpr import fft, io, linalg
 from lazyexpr.api import shortcuts as _shortcuts
 from lazyexpr.api.core.assignment import assign
 from lazyexpr.api.core.devices import synchronize
@@ -95,14 +94,14 @@ from lazyexpr.api.functions.sorting import (
 from lazyexpr.api.protocols.namespace import NamespaceInfo as _NamespaceInfo
 from lazyexpr.api.tensor import Tensor, evaluate
 from lazyexpr.counters import stats
-from lazyexpr.io import load, save
 from lazyexpr.runtime.pool import release_memory
 from lazyexpr.runtime.threads import get_num_threads, set_num_threads
 
 if _typing.TYPE_CHECKING:
-    from lazyexpr import nn, random
+    from lazyexpr import fft, io, linalg, nn, random
     from lazyexpr.autodiff import grad, stop_gradient, value_and_grad, vjp
     from lazyexpr.inspection.report import Plan, explain, graph
+    from lazyexpr.io import load, save
     from lazyexpr.tracing.function import fuse
 
 
@@ -158,8 +157,8 @@ _ON_DEMAND = {
     **dict.fromkeys(["Plan", "explain", "graph"], "inspection.report"),
     **dict.fromkeys(["grad", "stop_gradient", "value_and_grad", "vjp"], "autodiff"),
     "fuse": "tracing.function",
-    "nn": "nn",
-    "random": "random",
+    **dict.fromkeys(["load", "save"], "io"),
+    **{name: name for name in ("fft", "io", "linalg", "nn", "random")},
 }
 
 # xarray looks for these in an array's namespace, although the standard has none of them.
@@ -187,7 +186,7 @@ if not _typing.TYPE_CHECKING:  # or a type checker would accept any name at all
             hint = ", but lazyexpr.numpy has" if name in _numpy_names else ""
             raise AttributeError(f"module 'lazyexpr' has no attribute {name!r}{hint}")
         module = _importlib.import_module(f"lazyexpr.{_ON_DEMAND[name]}")
-        return _publish(name, getattr(module, name, module))
+        return _publish(name, module if name == _ON_DEMAND[name] else getattr(module, name))
 
 
 _shortcuts.install()

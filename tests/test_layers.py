@@ -93,7 +93,7 @@ def test_each_way_to_import_is_seen(source):
 
 
 def test_importing_loads_no_compiler_and_no_optional_package():
-    loaded = run_python("import sys; print(*sys.modules)").split()
+    loaded = run_python("import sys, lazyexpr.numpy; print(*sys.modules)").split()
     heavy = {"llvmlite", "graphviz", "cuda", "dask", "ml_dtypes", "scipy", "matplotlib"}
-    heavy |= {"lazyexpr.plan", "lazyexpr.codegen", "lazyexpr.runtime.cuda"}
+    heavy |= {"lazyexpr.plan", "lazyexpr.codegen", "lazyexpr.runtime.cuda", "lazyexpr.io", "numpy.random"}
     assert heavy.isdisjoint(loaded)

@@ -9,6 +9,7 @@ _subscripts  `x[key]`
 _methods     the operators, methods and protocols of that class
 _tensors     the manner inside `fuse` and `grad`, where everything is a tensor
 _adapters    NumPy's functions and a few of its classes, wrapped
+_random      the same for its random generators
 _mirror      looks each name up in NumPy when it is first used
 """
 

@@ -14,7 +14,6 @@ import numpy as np
 from lazyexpr.api.core.handle import VALUE, Handle
 from lazyexpr.api.core.numpy_calls import Function
 from lazyexpr.api.protocols.numpy_ufuncs import OPERATOR_OF
-from lazyexpr.api.tensor import Tensor
 from lazyexpr.dtypes import F64
 from lazyexpr.engine.recording import state
 from lazyexpr.engine.retention import COSTLY
@@ -155,7 +154,7 @@ def is_value(x: Any) -> bool:
     return isinstance(x, Handle) and x._access is VALUE
 
 
-def _adapted_class(original: type, module: str, *also: str) -> Any:
+def adapted_class(original: type, module: str, *also: str) -> Any:
     """A subclass whose public methods, and those named, are adapted."""
 
     def adapted(name: str) -> Function:
@@ -170,16 +169,7 @@ def _adapted_class(original: type, module: str, *also: str) -> Any:
     return _StandIn(original.__name__, (original,), {**members, "__module__": module})
 
 
-Generator = _adapted_class(np.random.Generator, "lazyexpr.numpy.random")
-RandomState = _adapted_class(np.random.RandomState, "lazyexpr.numpy.random")
-vectorize = _adapted_class(np.vectorize, "lazyexpr.numpy", "__call__")
-
-
-def default_rng(seed: Any = None) -> Any:
-    """As NumPy's, and with the same numbers."""
-    if isinstance(seed, Tensor):
-        seed = seed.tolist()
-    return seed if type(seed) is Generator else Generator(np.random.default_rng(seed).bit_generator)
+vectorize = adapted_class(np.vectorize, "lazyexpr.numpy", "__call__")
 
 
 class _Indexed:
@@ -196,8 +186,5 @@ STAND_INS: dict[str, Any] = {
     "numpy.ndarray": ndarray,
     "numpy.vectorize": vectorize,
     "numpy.isscalar": lambda x: is_value(x) or np.isscalar(x),
-    "numpy.random.Generator": Generator,
-    "numpy.random.RandomState": RandomState,
-    "numpy.random.default_rng": default_rng,
     **{f"numpy.{name}": _Indexed(name) for name in ("mgrid", "ogrid", "r_", "c_")},
 }

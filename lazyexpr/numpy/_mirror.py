@@ -47,8 +47,11 @@ def _adapted(name: str, original: Any) -> Any:
         return importlib.import_module(_OURS + original.__name__) if is_mirrored else original
     if isinstance(original, np.ufunc):
         return _adapters.Ufunc(name, original)
-    if name in _adapters.STAND_INS:
-        return _adapters.STAND_INS[name]
+    home = (
+        importlib.import_module("lazyexpr.numpy._random") if name.startswith("numpy.random.") else _adapters
+    )
+    if name in home.STAND_INS:
+        return home.STAND_INS[name]
     if isinstance(original, type) or not callable(original):
         return original
     adapted = functools.wraps(original)(_adapters.function(name, original))
