@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import lazyexpr as lx
-from lazyexpr.runtime import compiler, disk_cache, jit, pool
+from lazyexpr.runtime import compiler, disk_cache, jit, pool, sources
 
 PROGRAM = """
 import numpy as np, lazyexpr as lx
@@ -43,7 +43,7 @@ def cache(tmp_path, monkeypatch):
 
 def test_processes_share_the_cache_and_a_later_one_compiles_nothing(cache):
     assert sum(map(compiles, [start(cache) for _ in range(3)])) >= 1
-    assert len(entries(cache)) == 1
+    assert len(entries(cache)) == 2  # a plan and its kernel
     assert compiles(start(cache)) == 0
     assert all(path.stat().st_mode & 0o077 == 0 for path in [cache, *cache.rglob("*")])
 
@@ -77,16 +77,31 @@ def test_the_cache_is_bounded_and_keeps_the_newest(cache, monkeypatch):
     assert disk_cache.cached("299", lambda: b"") == bytes(1000)
 
 
-def test_the_key_holds_the_source_the_compiler_and_the_machine(cache, monkeypatch):
-    source, host = "define void @f() {\n ret void\n}", jit.host()
-    compiler.load(source)
-    compiler.load(source.replace("@f", "@g"))
+def test_a_flood_of_plans_is_bounded_and_evicts_no_kernel(cache, monkeypatch):
+    monkeypatch.setattr(disk_cache, "_MOST_ENTRIES", 2)
+    disk_cache.cached("key", lambda: b"code")
+    for number in range(500):
+        disk_cache.write("plans", str(number), b"plan")
+    assert len(entries(cache)) == 2 * disk_cache._FOLDERS + 1
+    assert disk_cache.cached("key", lambda: b"not needed") == b"code"
+
+
+def test_the_key_holds_the_name_the_build_the_package_the_compiler_and_the_machine(cache, monkeypatch):
+    def load(name="f", is_quick=False):
+        compiler.library(name, lambda: "define void @f() {\n ret void\n}", is_quick)
+
+    host = jit.host()
+    load()
+    load(name="g")
+    load(is_quick=True)
+    monkeypatch.setattr(sources, "fingerprint", lambda: "another release")
+    load()
     monkeypatch.setattr(jit, "version", lambda: "another LLVM")
-    compiler.load(source)
+    load()
     for machine in (host._replace(cpu="generic"), host._replace(features="")):
         monkeypatch.setattr(jit, "host", lambda machine=machine: machine)
-        compiler.load(source)
-    assert len(entries(cache)) == 5
+        load()
+    assert len(entries(cache)) == 7
 
 
 def address(tensor):
@@ -137,3 +152,24 @@ def test_a_write_that_fails_leaves_nothing_behind_and_is_tried_again(cache, monk
         assert disk_cache.cached("key", lambda: b"code") == b"code" and not entries(cache)
     disk_cache.cached("key", lambda: b"code")
     assert disk_cache.cached("key", lambda: b"not needed") == b"code"
+
+
+def test_a_loop_over_several_sizes_keeps_a_buffer_for_each(monkeypatch):
+    lx.release_memory()
+    made, fresh = [], pool.fresh
+    monkeypatch.setattr(pool, "fresh", lambda nbytes: made.append(nbytes) or fresh(nbytes))
+    for size in [10_000, 20_000, 40_000] * 3:
+        lx.empty(size)
+    assert made == [80_000, 160_000, 320_000]
+
+
+@pytest.mark.parametrize("size", [10, 100_000])
+def test_a_replay_s_ndarray_keeps_its_memory_and_is_guarded_like_any_other(size):
+    double, x = lx.fuse(lambda x: (x * 2)[::-1]), np.arange(float(size))
+    increment = lx.fuse(lambda x: x.__iadd__(1))
+    tails = [double(x + turn)[1:] for turn in range(4)]
+    for turn, tail in enumerate(tails):
+        expected = (x + turn)[-2::-1] * 2
+        reader = lx.asarray(tail) + 0
+        increment(tail)
+        assert np.array_equal(reader, expected) and np.array_equal(tail, expected + 1)

@@ -12,7 +12,7 @@ import numpy as np
 
 import lazyexpr as lx
 from lazyexpr.engine import statements
-from lazyexpr.runtime import compiler, memory
+from lazyexpr.runtime import compiler, memory, plans
 from tests.isolation import isolated, soaked
 
 # Caches without a bound. A key of theirs is made of dtypes, devices, machines, flags and operators' names.
@@ -40,7 +40,7 @@ def growth(action, warm_up, count):
     return after - before
 
 
-@isolated()
+@isolated(LAZYEXPR_BUILD="tuned")  # or the rarer kernels would be tuned while it measures
 def test_memory_stays_flat_over_a_million_evaluations():
     x, out, array = lx.ones(100), lx.zeros(100), np.ones(100)
     fused, gradient = lx.fuse(lambda x, k: x * k), lx.grad(lambda x: (x * x).sum())
@@ -69,6 +69,7 @@ def test_memory_is_bounded_over_five_thousand_kernels():
     if capacity < 1024:
         statements._MOST_RECIPES = capacity
         compiler.compiled = functools.lru_cache(capacity)(compiler.compiled.__wrapped__)
+        plans._family = functools.lru_cache(capacity)(plans._Family)
         statements.executable = functools.lru_cache(capacity)(statements.executable.__wrapped__)
     x = lx.ones(100)
 

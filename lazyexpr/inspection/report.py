@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from lazyexpr.api.core.devices import device_name
 from lazyexpr.api.tensor import Tensor, nodes_of
-from lazyexpr.codegen import cpu
+from lazyexpr.codegen.cpu import builds
 from lazyexpr.engine.evaluation import MOST_RESULTS_PER_PLAN, lock, pending
 from lazyexpr.engine.statements import Statement
 from lazyexpr.expression import operations
@@ -17,9 +17,8 @@ from lazyexpr.expression.program import Capture, Entry
 from lazyexpr.inspection import pictures
 from lazyexpr.ir.printer import format_kernel
 from lazyexpr.plan import planner
-from lazyexpr.plan.planner import Output
 from lazyexpr.plan.schedule import Hardware
-from lazyexpr.plan.steps import Account, Launch, Steps
+from lazyexpr.plan.steps import Account, Launch, Output, Steps
 from lazyexpr.runtime import compiler, jit, threads
 from lazyexpr.runtime import cpu as cpu_runtime
 
@@ -140,7 +139,7 @@ def explain(*tensors: Tensor, device: str | None = None, arch: str | None = None
 
 
 def _cpu_llvm_ir(launch: Launch) -> str:
-    return cpu.llvm_ir(launch.kernel, compiler.instructions())
+    return builds.llvm_ir(launch.kernel, compiler.instructions())
 
 
 def _gpu_backend(

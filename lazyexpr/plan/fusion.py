@@ -6,6 +6,7 @@ its own, and stays in the kernel only if the loops can be ordered so that it run
 its elements. Otherwise the graph is cut there, with the reason.
 """
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -25,7 +26,8 @@ from lazyexpr.expression.operations import (
 from lazyexpr.expression.program import Entry
 from lazyexpr.operators import Operator
 from lazyexpr.plan import index as ix
-from lazyexpr.plan.index import Axis, Index
+from lazyexpr.plan.index import Axis, Index, Span
+from lazyexpr.plan.symbols import text
 
 Demand = tuple[int, Index]
 Loops = frozenset[Axis]
@@ -65,7 +67,7 @@ class Fusion:
         self.fold_axes: dict[Demand, list[Axis]] = {}
         self.backwards: dict[Axis, bool] = {}
         # For each nest, the sets of axes that must be its outermost loops. They form a chain.
-        self._prefixes: defaultdict[tuple[Loops, tuple[int, ...]], set[Loops]] = defaultdict(set)
+        self._prefixes: defaultdict[Axis, set[Loops]] = defaultdict(set)
 
         wanted: dict[int, dict[Index, None]] = {position: {at: None} for position, at in results.items()}
         for position in range(max(results), -1, -1):
@@ -88,10 +90,10 @@ class Fusion:
 
     def depth(self, axis: Axis) -> tuple[int, int, int]:
         """A key that sorts outer loops before inner ones."""
-        prefixes = self._prefixes[axis.outer, axis.extents]
+        prefixes = self._prefixes[axis.nest]
         return len(axis.outer), sum(axis not in prefix for prefix in prefixes), axis.place
 
-    def pieces(self, position: int, index: Index) -> list[tuple[int, range]]:
+    def pieces(self, position: int, index: Index) -> list[tuple[int, Span]]:
         """The inputs of a concatenation that `index` can reach, each with the span that it fills."""
         op, _, inputs = self.entries[position]
         assert isinstance(op, Concat)
@@ -100,14 +102,14 @@ class Fusion:
         for operand in inputs:
             start, stop = stop, stop + self.entries[operand].layout.shape[op.axis]
             if start <= high and low < stop:
-                reached.append((operand, range(start, stop)))
+                reached.append((operand, Span(start, stop)))
         return reached
 
     def _computes(self, position: int, indices: list[Index]) -> bool:
         if position in self.stored:
             return self._can_store(position, indices)
         reason = self._refusal(position, indices)
-        if reason:
+        if reason is not None:
             self.new_cuts[position] = reason
         return reason is None
 
@@ -123,9 +125,9 @@ class Fusion:
             return False
         loops = ix.axes_of(index)
         in_memory_order = self._trips(index) == self.entries[position].layout.size
-        if not (in_memory_order or self._cone(position)[1]) or not self._admit(loops):
+        if not (in_memory_order or self._follows_fold[position]) or not self._admit(loops):
             return False
-        if self._refusal(position, indices):
+        if self._refusal(position, indices) is not None:
             return False
         self.stores[position] = index
         return True
@@ -183,33 +185,43 @@ class Fusion:
         trips = sum(map(self._trips, indices))
         if trips <= size and len(indices) <= _CHEAP:
             return None
-        cost, follows_fold = self._cone(position)
-        if len(indices) == 1 and follows_fold and not self.scatters and self._admit(ix.axes_of(indices[0])):
+        may_hoist = len(indices) == 1 and not self.scatters and self._follows_fold[position]
+        if may_hoist and self._admit(ix.axes_of(indices[0])):
             return None  # the loops are reordered for the fold, which hoists this too
+        cost = self._cost(position)
         too_much_code = len(indices) * cost > _ROUND_TRIP_COST * _CHEAP and len(indices) > 1
         if cost <= _CHEAP or not (too_much_code or (trips - size) * cost - trips > size * _ROUND_TRIP_COST):
             return None
-        how = f"at {len(indices)} offsets" if len(indices) > 1 else f"{trips // size} times by broadcasting"
-        return f"it is costly and is read {how}"
+        if len(indices) > 1:
+            return f"it is costly and is read at {len(indices)} offsets"
+        return text("it is costly and is read {} times by broadcasting", trips // size)
 
     @staticmethod
     def _trips(index: Index) -> int:
         """How often a value at `index` is computed, once hoisted out of the loops that it can leave."""
-        axes = ix.axes_of(index)
-        if not axes:
+        if not (axes := ix.axes_of(index)):
             return 1
-        deepest = max(axes, key=lambda axis: (len(axis.outer), axis.place))
-        return math.prod(axis.extent for axis in deepest.outer) * math.prod(
-            deepest.extents[: deepest.place + 1]
-        )
+        outer, extents, place = max(axes, key=lambda axis: (len(axis.outer), axis.place))
+        return math.prod([*[axis.extent for axis in outer], *extents[: place + 1]])
 
-    def _cone(self, position: int) -> tuple[int, bool]:
-        """The cost of the maps that lead up to an entry, and whether a fold or scan feeds them."""
-        cost, follows_fold, seen, stack = 0, False, {position}, [position]
+    @functools.cached_property
+    def _follows_fold(self) -> list[bool]:
+        """For each entry, whether it is a fold or a scan, or one feeds the maps that lead up to it."""
+        follows: list[bool] = []
+        passes_on: set[int] = set()
+        for position, (op, _, inputs) in enumerate(self.entries[: max(self.stores) + 1]):
+            is_fold = isinstance(op, (Reduce, Scan))
+            follows.append(is_fold or not (passes_on.isdisjoint(inputs) or regroups(op)))
+            if is_fold or (follows[-1] and position not in self.stored):
+                passes_on.add(position)
+        return follows
+
+    def _cost(self, position: int) -> int:
+        """Of the maps that lead up to an entry."""
+        cost, seen, stack = 0, {position}, [position]
         while stack:
             current = stack.pop()
             op, _, inputs = self.entries[current]
-            follows_fold |= isinstance(op, Reduce | Scan)
             if op is LOAD or regroups(op) or (current in self.stored and current != position):
                 cost += 1
                 continue
@@ -219,13 +231,13 @@ class Fusion:
                 cost += _CHEAP if isinstance(op, Gather) else len(inputs) or 1
             stack += set(inputs) - seen
             seen.update(inputs)
-        return cost, follows_fold
+        return cost
 
     def _admit(self, *wanted: Loops) -> bool:
         """Order the loops so that each set is exactly the loops around some point, if that can be done."""
         nests = {loops: _innermost_nest(loops) for loops in wanted if loops}
         for loops, nest in nests.items():
-            if not nest[0] <= loops or not all(loops <= p or p <= loops for p in self._prefixes[nest]):
+            if not nest.outer <= loops or not all(loops <= p or p <= loops for p in self._prefixes[nest]):
                 return False
         for loops, nest in nests.items():
             self._prefixes[nest].add(loops)
@@ -235,7 +247,8 @@ class Fusion:
         """A reduction's loops. Reusing the axes that remain in the nest lets sweeps share their values."""
         extents = tuple(math.prod(group.values()) for group in self._folded(position))
         if around:
-            remaining = [axis for axis in ix.new_nest(*_innermost_nest(around)) if axis not in around]
+            nest = _innermost_nest(around)
+            remaining = [axis for axis in ix.new_nest(nest.outer, nest.extents) if axis not in around]
             if tuple(axis.extent for axis in remaining) == extents:
                 return remaining
         return ix.new_nest(around, extents)
@@ -254,13 +267,15 @@ class Fusion:
 
     def _needs(self, position: int, index: Index) -> tuple[Demand, ...]:
         op, layout, inputs = self.entries[position]
+        if not inputs or isinstance(op, Operator):
+            return self._broadcast(inputs, index)
         shapes = [self.entries[operand].layout.shape for operand in inputs]
         if isinstance(op, Reindex):
             offset = ix.byte_offset(layout, index, op.offset)
             return ((inputs[0], ix.element_at(self.entries[inputs[0]].layout, offset)),)
         if isinstance(op, Concat):
             return tuple(
-                (operand, ix.clamped(ix.shifted(index, op.axis, -span.start), op.axis, len(span)))
+                (operand, ix.clamped(ix.shifted(index, op.axis, -span.start), op.axis, span.length))
                 for operand, span in self.pieces(position, index)
             )
         if isinstance(op, Gather):
@@ -280,9 +295,8 @@ class Fusion:
         return self._broadcast(inputs, index)
 
     def _broadcast(self, inputs: Sequence[int], index: Index) -> tuple[Demand, ...]:
-        return tuple((each, ix.broadcast_index(index, self.entries[each].layout.shape)) for each in inputs)
+        return tuple([(each, ix.broadcast_index(index, self.entries[each].layout.shape)) for each in inputs])
 
 
-def _innermost_nest(loops: Loops) -> tuple[Loops, tuple[int, ...]]:
-    deepest = max(loops, key=lambda axis: len(axis.outer))
-    return deepest.outer, deepest.extents
+def _innermost_nest(loops: Loops) -> Axis:
+    return max(loops, key=lambda axis: len(axis.outer)).nest

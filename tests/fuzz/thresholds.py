@@ -4,7 +4,7 @@ import contextlib
 from unittest import mock
 
 from lazyexpr.engine import statements
-from lazyexpr.runtime.executable import executable
+from lazyexpr.runtime.executable import forget_plans
 
 # In elements: short slices, a GPU's long sweep, tiles of folds, direct work, the CPU's long sweep,
 # threads, regions, and streaming stores of eight and of four bytes.
@@ -28,6 +28,7 @@ LOW = {
     "streaming": {"plan.cpu_schedule._STREAMING_BYTES": 1, "plan.cpu_schedule._STREAMING_ROW_BYTES": 64},
     "regions": {"plan.regions.WORTH_DIVIDING": 1, "plan.regions._WIDE": 4},
     "threads": {"runtime.cpu._THREADED_WORK": 1, "runtime.threads.count": 3},
+    "tuning": {"runtime.compiler._WORTH_WAITING": 0},
     "batches": {"runtime.cpu._UNINTERRUPTED_WORK": 1024},
     "growth": {"engine.growth.BUDGET": 6},
     "retention": {"engine.retention.COSTLY": 1},
@@ -50,8 +51,8 @@ LOW_FOR_NDARRAYS = {
 }
 
 
-def _forget_plans():
-    executable.cache_clear()
+def _forget():
+    forget_plans()
     statements._recipes.clear()
 
 
@@ -62,6 +63,6 @@ def lowered(*names):
         for constant, value in constants.items():
             patches.enter_context(mock.patch(f"lazyexpr.{constant}", value))
         if any(not constant.startswith(("engine.", "numpy.")) for constant in constants):
-            _forget_plans()
-            patches.callback(_forget_plans)
+            _forget()
+            patches.callback(_forget)
         yield
