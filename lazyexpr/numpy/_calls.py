@@ -55,7 +55,7 @@ def is_transformed() -> bool:
 
 
 def is_checking_floats() -> bool:
-    """Whether the user has asked for more than a warning on a floating-point error, which no kernel reports."""
+    """Whether the user wants more than a warning of a floating-point error, which no kernel reports."""
     return not _SILENT_MODES.issuperset(np.geterr().values())
 
 
