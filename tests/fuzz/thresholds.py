@@ -29,6 +29,7 @@ LOW = {
     "streaming": {"plan.cpu_schedule._STREAMING_BYTES": 1, "plan.cpu_schedule._STREAMING_ROW_BYTES": 64},
     "regions": {"plan.regions.WORTH_DIVIDING": 1, "plan.regions._WIDE": 4},
     "threads": {"runtime.cpu._THREADED_WORK": 1, "runtime.threads.count": 3},
+    "tuning": {"runtime.compiler._WORTH_WAITING": 0},
     "batches": {"runtime.cpu._UNINTERRUPTED_WORK": 1024},
     "growth": {"engine.growth.BUDGET": 6},
     "retention": {"engine.retention.COSTLY": 1},
@@ -42,11 +43,11 @@ LOW_FOR_NDARRAYS = {
     "laziness": {"numpy._sizes.SMALLEST_LAZY": 32, "numpy._sizes.SMALLEST_ALONE": 512},
     "shapes": {"numpy._sizes._NEW_SHAPES_FOR_A_LINE": 1},
     "pinning": {
-        "engine.growth._MOST_PINNED_BYTES": 256,
-        "engine.growth._MOST_PINNED_ARRAYS": 1,
-        "engine.growth._BYTES_BETWEEN_LOOKS": 0,
-        "engine.growth._BYTES_FOR_EACH_NODE": 0,
-        "engine.growth._next_look": 0,
+        "engine.pinning._MOST_PINNED_BYTES": 256,
+        "engine.pinning._MOST_PINNED_ARRAYS": 1,
+        "engine.pinning._BYTES_BETWEEN_LOOKS": 0,
+        "engine.pinning._BYTES_FOR_EACH_NODE": 0,
+        "engine.pinning.next_look": 0,
     },
 }
 
