@@ -35,7 +35,7 @@ def build(name):
 
 
 def forget_kernels():
-    thresholds._forget()
+    thresholds.forget()
     compiler.compiled.cache_clear()
 
 

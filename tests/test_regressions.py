@@ -199,3 +199,9 @@ def test_a_value_without_new_axes_stays_a_value(xp, rearrange):
 def test_eager_mode_casts_as_kernels_do():
     code = "print(*(lx.asarray([-1e30, -1.5, lx.nan, 1e30]).astype(t).tolist() for t in ('uint8', 'int64')))"
     assert run_python(code, LAZYEXPR_EAGER="1") == f"[0, 255, 0, 0] {[-(2**63), -1, 0, 2**63 - 1]}"
+
+
+def test_a_split_may_leave_a_whole_loop_to_its_second_kernel():
+    long, short = lx.asarray(np.ones((1, 1 << 19)), copy=True), lx.asarray(np.arange(40.0), copy=True)
+    assert (short * long.sum()).tolist() == [k << 19 for k in range(40)]
+    assert float((short * 2).sum() + (long * 2).sum()) == 1560 + (1 << 20)

@@ -14,7 +14,8 @@ x = lx.asarray(np.sin(np.arange(200_000.0)), copy=True)
 results = [float(((x[:n] - x[:n].mean()) ** 2).sum()) for n in (*range(100, 150), 200_000)]
 m = x[:400].reshape(20, 20)
 results += [float(lx.tanh(m @ m).max()), float(x[lx.argmax(m, axis=0)].cumsum()[-1])]
-print(lx.stats().plans, lx.stats().compiles, "lazyexpr.plan.planner" in sys.modules, results)
+imported = {"lazyexpr.plan.planner", "lazyexpr.codegen.cpu.builds"} & sys.modules.keys()
+print(lx.stats().plans, lx.stats().compiles, len(imported), results)
 """
 SUM = """
 total = float(lx.asarray(np.arange(4000, dtype=np.float32) / 7, copy=True).sum())
@@ -38,8 +39,8 @@ def run(tmp_path):
 
 def test_a_second_process_needs_neither_the_planner_nor_the_code_generator(run):
     first = run(STATEMENTS)
-    second = run("import lazyexpr.codegen.cpu as cpu; del cpu.llvm_ir" + STATEMENTS)
-    assert "0" not in first[:2] and second == ["0", "0", "False", *first[3:]]
+    assert "0" not in first[:2] and first[2] == "2"
+    assert run(STATEMENTS) == ["0", "0", "0", *first[3:]]
 
 
 @pytest.mark.parametrize(

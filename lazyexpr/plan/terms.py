@@ -215,17 +215,18 @@ class LoopTree:
         return (ROOT, *self.paths[axis])[-2]
 
     def children(self, axis: int) -> list[int]:
-        return self._children[axis]
+        return self._children.get(axis, [])
 
     def within(self, axis: int) -> list[Term]:
-        """The terms that run in the loop over `axis` or deeper."""
-        return self._within[axis]
+        """The terms that run in the loop over `axis` or deeper: none, if a split has taken it away."""
+        return self._within.get(axis, [])
 
     def trips(self, axis: int) -> int:
         return self._trips[axis]
 
     def work(self, axis: int = ROOT) -> int:
-        return self._costs[axis] * self._trips[axis] + sum(map(self.work, self._children[axis]))
+        own = self._costs[axis] * self._trips[axis] if axis in self.paths else 0
+        return own + sum(map(self.work, self.children(axis)))
 
 
 def in_order(roots: Iterable[Term], stop: Callable[[Term], bool] | None = None) -> Iterator[Term]:
