@@ -66,7 +66,7 @@ def _serves_as_it_is(name: str, x: Any, dtype: Any = None, *more: Any, **options
 def _is_large_crossing(operands: Sequence[Any]) -> bool:
     """Whether the operands are all ndarrays, and small, and their combinations many."""
     sizes = [x.size if type(x) is _ndarray else 0 for x in operands]
-    return math.prod(sizes) >= _sizes.SMALLEST_LAZY > max(sizes)
+    return max(sizes, default=0) < _sizes.SMALLEST_LAZY and _sizes.may_be_worth_laziness(math.prod(sizes))
 
 
 class Ufunc:

@@ -238,8 +238,8 @@ def _members() -> Iterator[tuple[str, Any]]:
     yield from ((name, _view(name)) for name in ("T", "mT", "real", "imag"))
     yield from ((name, _state(name)) for name in ("_node", "_base", "_access"))
     yield from ((name, _of_the_layout(name)) for name in ("shape", "strides", "ndim", "size", "nbytes"))
-    for function in (bool, int, float, complex, bytes, str, repr, format, operator.index, operator.contains):
-        yield f"__{function.__name__}__", _reading(function)
+    for convert in (bool, int, float, complex, bytes, str, repr, format, operator.index, operator.contains):
+        yield f"__{convert.__name__}__", _reading(convert)
     yield from {
         "dtype": property(lambda x: x._inner.dtype),
         "base": property(lambda x: x._parent),

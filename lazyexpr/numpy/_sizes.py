@@ -25,6 +25,13 @@ def is_worth_laziness(shape: Shape, size: int, dtype: DType) -> bool:
     return size >= SMALLEST_ALONE or shape in _shapes or _admit(shape)
 
 
+def may_be_worth_laziness(size: int) -> bool:
+    """For a result whose shape is not known until it has been built."""
+    return size >= SMALLEST_ALONE or (
+        size >= SMALLEST_LAZY and _new_shapes[users_line()] < _NEW_SHAPES_FOR_A_LINE
+    )
+
+
 def _admit(shape: Shape) -> bool:
     line = users_line()
     if _new_shapes[line] >= _NEW_SHAPES_FOR_A_LINE:

@@ -30,7 +30,9 @@ def getitem(x: Array, key: Any) -> Any:
     array = x._readable
     if array is not None and type(key) is not Array:  # the whole of a loop over elements comes this way
         item = array[key]
-        if type(item) is not _ndarray or (item.size < _sizes.SMALLEST_LAZY and array is x._lent):
+        if type(item) is not _ndarray:
+            return item
+        if item.size < _sizes.SMALLEST_LAZY and (array is x._lent or item.base is None):
             return item
         if is_fresh(item, ()) and not is_transformed():
             return adopted(item, ())
