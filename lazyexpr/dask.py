@@ -16,9 +16,8 @@ from dask.sizeof import sizeof
 from dask.tokenize import normalize_token
 
 from lazyexpr.api.core.handle import on_host
-from lazyexpr.api.core.maps import check_listeners
 from lazyexpr.api.tensor import Tensor, evaluate
-from lazyexpr.engine import evaluation
+from lazyexpr.engine import evaluation, failures
 from lazyexpr.expression.node import Node
 
 __all__: list[str] = []
@@ -56,8 +55,7 @@ def dask_setup(worker: Any) -> None:
 
     A worker ignores errors in `sizeof`, so whatever can fail, such as an index, is checked in its task.
     """
-    if _check_now not in check_listeners:
-        check_listeners.append(_check_now)
+    failures.process_checker = _check_now
 
 
 def _check_now(node: Node) -> None:

@@ -1,6 +1,8 @@
 """Errors in the data, which a kernel reports by number alone, made to name their cause and their line."""
 
-from collections.abc import Callable, Iterable
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -16,6 +18,25 @@ class Origin(NamedTuple):
 
 
 origins: WeakKeyDictionary[Node, Origin] = WeakKeyDictionary()  # of each `Require`
+
+
+Checker = Callable[[Node], None]  # raises a new node's error now, where otherwise it would wait
+
+process_checker: Checker | None = None
+_checker: ContextVar[Checker | None] = ContextVar("checker", default=None)
+
+
+def checker() -> Checker | None:
+    return _checker.get() or process_checker
+
+
+@contextlib.contextmanager
+def checked_by(check: Checker) -> Iterator[None]:
+    token = _checker.set(check)
+    try:
+        yield
+    finally:
+        _checker.reset(token)
 
 
 def explain(error: Exception, graph: Iterable[Node]) -> None:

@@ -14,7 +14,8 @@ from lazyexpr.engine.evaluation import DATA_ERRORS, evaluate, lock, pending
 from lazyexpr.engine.pinning import is_bloated
 from lazyexpr.engine.retention import input_bytes
 from lazyexpr.expression.node import LOAD_WEIGHT, Node, reachable
-from lazyexpr.expression.operations import LOAD
+from lazyexpr.expression.operations import LOAD, Concat
+from lazyexpr.expression.program import Capture
 
 # A new node whose weight passes this is looked at. In eager mode all are, and all are computed.
 BUDGET = 0 if eager.ENABLED else 96
@@ -74,8 +75,13 @@ def _checkpoint(roots: Sequence[Node], without: Sequence[Node] = (), but_not: No
         largest = max(2 * input_bytes(graph), _ALWAYS_STORED_BYTES)
         named = [node for node in graph if node.has_handle and node not in without]
         nodes = pending([*named, *_followers(graph, but_not)])
+        nodes = [node for node in nodes if node.layout.nbytes <= largest and node not in without]
         with contextlib.suppress(*DATA_ERRORS):  # it is raised again for whoever wants the value
-            evaluate([node for node in nodes if node.layout.nbytes <= largest and node not in without])
+            if any(type(node.op) is Concat for node in graph):
+                # A kernel can keep clear of a join's seams only if it has one result.
+                for node in [node for node in Capture(nodes).positions if node in nodes]:
+                    evaluate([node])
+            evaluate(nodes)
 
 
 def _in_order(roots: Sequence[Node]) -> dict[Node, None]:

@@ -16,7 +16,7 @@ from lazyexpr.api.core.trees import is_branch, leaves, map_leaves, subtrees
 from lazyexpr.api.functions.creation import asarray
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.dtypes import is_supported
-from lazyexpr.engine import recording, writes
+from lazyexpr.engine import failures, recording, writes
 from lazyexpr.engine.evaluation import evaluate
 from lazyexpr.engine.numbers import WEAK, is_traced
 from lazyexpr.expression import observers
@@ -109,7 +109,7 @@ class Arguments:
         args, kwargs = loan.tree
         recording.state.recorder = recorder
         try:
-            with checks.checked_by(recorder.check):
+            with failures.checked_by(recorder.check):
                 returned = function(*args, **kwargs)
             nodes = [_in_memory(x)._node for x in leaves(returned) if isinstance(x, Tensor)]
             recorder.will_compute(nodes)
@@ -147,12 +147,12 @@ def call_as_given(function: Callable[..., Any], args: tuple[Any, ...], kwargs: d
         return function(*args, **kwargs)  # as a part of the outer function
     given = [x for x in leaves((args, kwargs)) if isinstance(x, _ARRAYS)]
     if observers.is_inside.get():  # the results must stay in the gradient's graph
-        with checks.checked_by(checks.check_now):
+        with failures.checked_by(checks.check_now):
             return function(*args, **kwargs)
     for x in given:
         if isinstance(x, np.ndarray) and _is_plain(x) and is_writable(x) and is_exposed(*byte_bounds(x)):
             writes.protect(shared_node(x))  # NumPy may write it, under expressions that read it
-    with checks.checked_by(checks.check_now):
+    with failures.checked_by(checks.check_now):
         returned = function(*args, **kwargs)
     evaluate([x._node for x in leaves(returned) if isinstance(x, Tensor)])
     return _converted(returned, converter_for(given), given)

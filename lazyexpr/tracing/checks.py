@@ -4,32 +4,16 @@ Elsewhere such an error waits for evaluation. Here it may not: the function migh
 nothing that follows it may happen.
 """
 
-import contextlib
 import math
-from collections.abc import Callable, Iterable, Iterator
-from contextvars import ContextVar
+from collections.abc import Iterable
 
 from lazyexpr.api.core.handle import wrap
-from lazyexpr.api.core.maps import apply, check_listeners
+from lazyexpr.api.core.maps import apply
 from lazyexpr.api.functions import reductions
 from lazyexpr.engine.evaluation import evaluate
 from lazyexpr.expression.node import Node
 from lazyexpr.expression.operations import Gather, Reduce, Reindex, Require, Scan
 from lazyexpr.operators import Operator
-
-Checker = Callable[[Node], None]
-
-_checker: ContextVar[Checker | None] = ContextVar("checker", default=None)
-
-
-@contextlib.contextmanager
-def checked_by(checker: Checker) -> Iterator[None]:
-    """Hand each new node that can fail to `checker`."""
-    token = _checker.set(checker)
-    try:
-        yield
-    finally:
-        _checker.reset(token)
 
 
 def check_now(node: Node) -> None:
@@ -59,11 +43,3 @@ def _is_whole_view(node: Node) -> bool:
     extents = [extent if stride else 1 for extent, stride in zip(layout.shape, layout.strides, strict=True)]
     is_as_large = math.prod(extents) == node.inputs[0].layout.size
     return is_as_large and not layout.with_axes(extents, layout.strides).overlaps_itself
-
-
-def _on_new_check(node: Node) -> None:
-    if checker := _checker.get():
-        checker(node)
-
-
-check_listeners.append(_on_new_check)

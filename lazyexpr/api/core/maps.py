@@ -26,9 +26,6 @@ _COMPARISONS = {OPERATORS[name] for name in "equal not_equal less less_equal gre
 _PLAIN_FLOATS = (F32, F64)  # with a Python float, every operator keeps to these
 _NEGATIVE_POWER = Failure(ValueError, "Integers to negative integer powers are not allowed.")
 
-# Each is called with any new node whose evaluation can raise an error.
-check_listeners: list[Callable[[Node], None]] = []
-
 
 class _Recipe(NamedTuple):
     """All that follows from an operator and its operands' layouts."""
@@ -143,9 +140,9 @@ def checked(
     failures.origins[node] = failures.Origin(
         users_line(), diagnose or (lambda condition: failure.message if values_of(condition).any() else None)
     )
-    for listener in check_listeners:
-        listener(node)
-    if is_for_numpy.get():
+    if check := failures.checker():
+        check(node)
+    elif is_for_numpy.get():
         evaluate([node])
     return node
 
