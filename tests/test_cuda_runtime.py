@@ -15,9 +15,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import lazyexpr as lx
+from lazyexpr.engine.statements import forget
 from lazyexpr.runtime.cuda import buffers, cublas
 from lazyexpr.runtime.cuda.driver import CudaError, call, device
-from lazyexpr.runtime.executable import forget_plans
 from tests.support import has_real_gpu, host
 
 A = np.arange(60, dtype=np.float32).reshape(6, 10)
@@ -215,9 +215,9 @@ def gemm_calls(driver, monkeypatch):
     library = types.SimpleNamespace(cublasGemmStridedBatchedEx=gemm)
     library.cublasCreate_v2 = library.cublasSetStream_v2 = library.cublasSetMathMode = lambda *_: 0
     monkeypatch.setattr(cublas, "library", lambda: library)
-    forget_plans()  # plans remember which way their products go
+    forget()  # plans remember which way their products go
     yield calls
-    forget_plans()
+    forget()
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lazyexpr as lx
-from lazyexpr.runtime.executable import forget_plans
+from lazyexpr.engine.statements import forget
 from tests.support import host
 
 LONG = 40_003  # enough for a row to be split
@@ -14,9 +14,9 @@ LONG = 40_003  # enough for a row to be split
 def many_lanes(monkeypatch):
     """Small arrays get the several runs of lanes for each thread that only large ones otherwise do."""
     monkeypatch.setattr("lazyexpr.plan.cuda_lanes.BUSY_THREADS", 256)
-    forget_plans()
+    forget()
     yield
-    forget_plans()
+    forget()
 
 
 def integers(*shape, dtype=np.float32):

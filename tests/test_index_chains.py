@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import lazyexpr as lx
+from lazyexpr.engine.statements import forget
 from lazyexpr.plan import regions
-from lazyexpr.runtime.executable import forget_plans
 from tests.support import host
 
 
@@ -73,9 +73,9 @@ def small_regions(monkeypatch):
     """Divide even tiny results into boxes."""
     monkeypatch.setattr(regions, "WORTH_DIVIDING", 1)
     monkeypatch.setattr(regions, "_WIDE", 2)
-    forget_plans()
+    forget()
     yield
-    forget_plans()
+    forget()
 
 
 def test_chains_match_numpy_box_by_box(xp, small_regions):

@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 
 import lazyexpr as lx
+from lazyexpr.engine.statements import forget
 from lazyexpr.runtime import disk_cache, interrupts, memory, pool
-from lazyexpr.runtime.executable import forget_plans
 from tests.checks import assert_same, ramp, thread_count
 from tests.isolation import isolated
 from tests.support import host
@@ -130,7 +130,7 @@ def test_a_reader_outlasts_a_long_write_that_is_interrupted():
 
 def test_tasks_too_long_to_wait_for_give_the_same_bits(monkeypatch):
     def results():
-        forget_plans()
+        forget()
         x, table = lx.asarray(np.sin(ramp(300_001))), lx.zeros(7)
         lx.add_at(table, lx.arange(x.size) % 7, x)
         with pytest.raises(IndexError):
@@ -141,7 +141,7 @@ def test_tasks_too_long_to_wait_for_give_the_same_bits(monkeypatch):
         expected = results()
         monkeypatch.setattr("lazyexpr.runtime.cpu._UNINTERRUPTED_WORK", 1)
         actual = results()
-    forget_plans()
+    forget()
     for got, wanted in zip(actual, expected, strict=True):
         assert_same(got, wanted)
 
@@ -358,10 +358,10 @@ def test_threads_claim_each_long_task_once_even_without_the_gil(monkeypatch):
     counts = lx.zeros(1 << 20)
     monkeypatch.setattr("lazyexpr.runtime.cpu._UNINTERRUPTED_WORK", 1)
     monkeypatch.setattr("lazyexpr.runtime.cpu.iter", unguarded, raising=False)
-    forget_plans()
+    forget()
     with thread_count(3):
         lx.assign((counts, counts + 1), (lx.zeros(counts.shape), counts * 2))
-    forget_plans()
+    forget()
     assert (host(counts) == 1).all()
 
 

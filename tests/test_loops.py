@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lazyexpr as lx
-from lazyexpr.runtime.executable import forget_plans
+from lazyexpr.engine.statements import forget
 from tests.checks import assert_same, counting, noise
 
 
@@ -66,7 +66,7 @@ def escape(xp, state):
 def test_a_loop_settles(turn, arrays, most_plans):
     theirs = tuple(noise((24, 24), seed=seed) for seed in range(arrays))
     ours = tuple(lx.asarray(x, copy=True) for x in theirs)
-    forget_plans()
+    forget()
     with counting() as work:
         for _ in range(300):
             ours = turn(lx, ours)

@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 
 import lazyexpr as lx
+from lazyexpr.engine.statements import forget
 from lazyexpr.runtime import compiler
-from lazyexpr.runtime.executable import forget_plans
 from tests.checks import assert_same, counting, ramp, run_python, thread_count
 from tests.isolation import isolated
 
@@ -83,7 +83,7 @@ def keep_busy(is_done=lambda: False):
         for bit in f"{k:b}":
             y = y + 1 if bit == "1" else y * lx.asarray(np.ones(1))
         assert float(y.max()) == 1 + k.bit_count()
-        forget_plans()
+        forget()
         compiler.compiled.cache_clear()
 
 

@@ -15,7 +15,7 @@ from lazyexpr.expression.operations import LOAD, SCALAR
 from lazyexpr.expression.program import Capture, Program
 from lazyexpr.operators import Operator
 from lazyexpr.runtime import memory, threads
-from lazyexpr.runtime.executable import Executable, executable
+from lazyexpr.runtime.executable import Executable, executable, forget_plans
 from lazyexpr.runtime.runner import Run
 
 Write = tuple[Node, Node]  # a load of the destination, and a value of its shape and dtype
@@ -54,6 +54,12 @@ class Recipe:
 
 
 _recipes: dict[tuple[Any, ...], Recipe] = {}
+
+
+def forget() -> None:
+    """For those who change the constants of the engine, the planner or a backend."""
+    _recipes.clear()
+    forget_plans()
 
 
 class Statement:

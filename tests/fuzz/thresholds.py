@@ -3,8 +3,7 @@
 import contextlib
 from unittest import mock
 
-from lazyexpr.engine import statements
-from lazyexpr.runtime.executable import forget_plans
+from lazyexpr.engine.statements import forget
 
 # In elements: short slices, a GPU's long sweep, tiles of folds, direct work, the CPU's long sweep,
 # threads, regions, and streaming stores of eight and of four bytes.
@@ -50,11 +49,6 @@ LOW_FOR_NDARRAYS = {
         "engine.pinning.next_look": 0,
     },
 }
-
-
-def forget():
-    forget_plans()
-    statements._recipes.clear()
 
 
 @contextlib.contextmanager
