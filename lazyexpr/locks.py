@@ -10,7 +10,7 @@ import threading
 
 engine = threading.RLock()  # held while nodes change form or kernels run; building a graph needs none
 compiler = threading.RLock()  # llvmlite has a lock of its own, but no fork handler for it
-tuner = threading.RLock()  # held while LLVM makes machine code without that lock
+tuner = threading.RLock()  # held while a tuned build is made or stored, which needs no other lock
 registry = threading.RLock()  # of the memory that the outside world can reach
 devices = threading.RLock()  # held while a GPU is being opened
 pruning = threading.RLock()  # of the lists of weak edges

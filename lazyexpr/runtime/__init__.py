@@ -5,7 +5,7 @@ plans        where its steps come from: a template, `disk_cache` or the planner
 sources      the digest of the package's code, which is in the key of all that is kept on disk
 runner       what a backend makes of a step
 cpu, cuda    the two backends
-compiler     from a kernel to a callable, through `disk_cache` and `jit`, which alone knows llvmlite
+compiler     from a kernel to its two builds, through `disk_cache` and `jit`, which alone knows llvmlite
 workers      the pool of threads, whose size is set in `threads`
 interrupts   signals, such as Ctrl-C, in work that Python cannot see into
 memory       storages, and which of them are the same memory; large ones are reused through `pool`

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from lazyexpr import locks
 from lazyexpr.codegen.cpu.target import ENTRY, InstructionSet
 from lazyexpr.counters import totals
 from lazyexpr.ir.kernel import Kernel
@@ -122,7 +123,8 @@ class Compiled:
 
         def tune() -> None:
             self._tuned_code = code = emit()
-            disk_cache.write("kernels", key, code)
+            with locks.tuner:  # a fork must not find the file half written
+                disk_cache.write("kernels", key, code)
 
         # No daemon, so that the next process finds this build.
         tuner = threading.Thread(target=tune, name="lazyexpr tuner", daemon=False)
