@@ -11,6 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from lazyexpr import locks
+from lazyexpr.codegen.cpu.pool import MOST_QUEUES
 from lazyexpr.counters import totals
 from lazyexpr.plan.processor import SCRATCH_BYTES, Cpu
 from lazyexpr.plan.steps import Call, Launch, Steps
@@ -91,11 +92,13 @@ class _ShortLaunch(Runner):
 
     def _shared(self) -> Callable[[bytes], None]:
         kernel, work, tasks, threads = self._kernel, self._launch.work, self._launch.tasks, self._threads
+        queues = min(threads, MOST_QUEUES)
 
         def start(arguments: bytes) -> None:
             totals.launches += 1
             totals.threaded_launches += 1
-            workers.shared_pool().run(kernel.final or kernel.for_launch(work), arguments, 0, tasks, threads)
+            build = kernel.final or kernel.for_launch(work)
+            workers.shared_pool().run(build, arguments, 0, tasks, threads, queues)
 
         return start
 

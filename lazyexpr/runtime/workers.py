@@ -13,7 +13,7 @@ from lazyexpr.runtime import compiler, interrupts
 _libc = ctypes.CDLL(None)
 _libc.calloc.restype = c_void_p
 _current_cpu = ctypes.PyDLL(None).sched_getcpu if hasattr(os, "sched_getaffinity") else None
-_job = struct.Struct("Q3q2Q").pack
+_job = struct.Struct("Q3q2Qq").pack
 
 
 def _forever(nbytes: int) -> int:
@@ -39,15 +39,15 @@ class _Pool:
         _libc.pthread_mutex_init(c_void_p(self._state + pool.MUTEX), None)
         _libc.pthread_cond_init(c_void_p(self._state + pool.CONDITION), None)
 
-    def run(self, kernel: compiler.Build, arguments: bytes, first: int, last: int, threads: int) -> None:
-        """Run a range of tasks, here and on `threads - 1` workers."""
+    def run(
+        self, kernel: compiler.Build, arguments: bytes, first: int, last: int, threads: int, queues: int = 1
+    ) -> None:
+        """Run a range of tasks, here and on `threads - 1` workers. One queue starts them in order."""
         if len(self._workers) < threads - 1:
             self.hire(threads - 1)
         if _current_cpu and (cpu := _current_cpu()) != self._caller_cpu:
             self._keep_off(cpu)
-        self._run(
-            arguments, _job(scratch, first, last, min(threads, last - first), self._state, kernel.address)
-        )
+        self._run(arguments, _job(scratch, first, last, threads, self._state, kernel.address, queues))
 
     def hire(self, count: int) -> None:
         """Have at least this many workers."""

@@ -1,7 +1,8 @@
 """The thread pool's own machine code, so that starting a job costs no Python and takes no lock.
 
-Threads claim tasks in increasing order from one counter, which a split scan relies on: the tile
-that it waits for has always been started. An idle worker spins briefly and then sleeps.
+A job's tasks are dealt into queues of consecutive ones. Each thread starts on a queue of its own, so that a
+repeated launch finds its data in the same core's cache, and then helps with the others. A split scan has one
+queue: the tile that it waits for has then always been started. An idle worker spins briefly and then sleeps.
 """
 
 from collections.abc import Iterator
@@ -12,9 +13,11 @@ from lazyexpr.dtypes import I32, I64
 from lazyexpr.ssa import POINTER, Builder, Features, Module, Operand, Value, Variable
 
 # Byte offsets in the shared state. What threads write often has a cache line to itself.
-_GENERATION, _HELPERS, _KERNEL, _ARGUMENTS, _LAST, _THREADS, _SLEEPERS = range(0, 56, 8)
-_NEXT, _BUSY = 128, 256
-MUTEX, CONDITION, STATE_BYTES = 384, 512, 640
+_GENERATION, _HELPERS, _KERNEL, _ARGUMENTS, _QUEUE_COUNT, _THREADS, _SLEEPERS = range(0, 56, 8)
+_BUSY, MUTEX, CONDITION, _QUEUES = 128, 256, 384, 512
+_NEXT, _LAST, _QUEUE_BYTES = 0, 8, 128
+MOST_QUEUES = 32  # since every thread ends by looking at them all
+STATE_BYTES = _QUEUES + MOST_QUEUES * _QUEUE_BYTES
 
 # Some tens of microseconds: enough to bridge the Python between two statements.
 _IDLE_SPINS = 3000
@@ -28,19 +31,25 @@ def llvm_ir(instructions: InstructionSet) -> str:
 
 
 def _define_run(module: Module, instructions: InstructionSet) -> None:
-    """run(arguments, job): the caller works too. A job is a share, then the state and the kernel."""
+    """run(arguments, job): the caller works too.
+
+    A job is a share, and then the state, the kernel and the number of queues.
+    """
     builder = module.function("run", [(POINTER, 1)] * 2)
     arguments, job = builder.parameters
     scratch, state, kernel = (job.offset(8 * field).load(POINTER) for field in (0, 4, 5))
-    first, last, threads = (job.offset(8 * field).load(I64) for field in (1, 2, 3))
-    for offset, value in ((_KERNEL, kernel), (_ARGUMENTS, arguments), (_LAST, last), (_NEXT, first)):
+    first, last, threads, queues = (job.offset(8 * field).load(I64) for field in (1, 2, 3, 6))
+    with builder.count(queues.like(0), queues) as number:
+        for offset, end in ((_NEXT, number), (_LAST, number + 1)):
+            _queue(state, number).offset(offset).store(first + (last - first) * end // queues, align=8)
+    for offset, value in ((_KERNEL, kernel), (_ARGUMENTS, arguments), (_QUEUE_COUNT, queues)):
         state.offset(offset).store(value, align=8)
     state.offset(_THREADS).store(threads, align=8)
     _update(state, _HELPERS, "xchg", threads - 1)
     _update(state, _GENERATION, "add", 1)
     with builder.when(load_atomic(state.offset(_SLEEPERS)) > 0), _locked(state):
         builder.call("pthread_cond_broadcast", [state.offset(CONDITION)], I32)
-    _work(builder, state, scratch)
+    _work(builder, state, scratch, queues.like(0))
     # Close the job first: a worker that wakes late then either is counted as busy or sees it closed.
     _update(state, _HELPERS, "xchg", 0)
     spin_while(builder, instructions, lambda: load_atomic(state.offset(_BUSY)) > 0)
@@ -69,21 +78,29 @@ def _define_worker(module: Module, instructions: InstructionSet) -> None:
         seen.set(load_atomic(state.offset(_GENERATION)))
         _update(state, _BUSY, "add", 1)
         with builder.when(number < load_atomic(state.offset(_HELPERS))):
-            _work(builder, state, scratch)
+            _work(builder, state, scratch, number + 1)
         _update(state, _BUSY, "sub", 1)
 
 
-def _work(builder: Builder, state: Value, scratch: Value) -> None:
+def _queue(state: Value, number: Value) -> Value:
+    return state.offset(number * _QUEUE_BYTES + _QUEUES)
+
+
+def _work(builder: Builder, state: Value, scratch: Value, thread: Value) -> None:
     kernel, arguments = (state.offset(offset).load(POINTER, align=8) for offset in (_KERNEL, _ARGUMENTS))
-    last = state.offset(_LAST).load(I64, align=8)
-    threads = state.offset(_THREADS).load(I64, align=8)
+    queues, threads = (state.offset(offset).load(I64, align=8) for offset in (_QUEUE_COUNT, _THREADS))
     share = builder.allocate("[4 x i64]")
-    task = Variable(_update(state, _NEXT, "add", 1))
-    with builder.loop(lambda: task.get() < last):
-        for field, value in enumerate([scratch, task.get(), task.get() + 1, threads]):
-            share.offset(8 * field).store(value)
-        builder.do(f"call void {kernel.ref}({arguments}, {share})")
-        task.set(_update(state, _NEXT, "add", 1))
+    with builder.count(thread, thread + queues) as turn:
+        queue, task = _queue(state, turn % queues), Variable(turn)
+
+        def claim() -> Value:
+            task.set(_update(queue, _NEXT, "add", 1))
+            return task.get() < queue.offset(_LAST).load(I64, align=8)
+
+        with builder.loop(claim):
+            for field, value in enumerate([scratch, task.get(), task.get() + 1, threads]):
+                share.offset(8 * field).store(value)
+            builder.do(f"call void {kernel.ref}({arguments}, {share})")
 
 
 def _update(state: Value, offset: int, operation: str, operand: Operand) -> Value:
