@@ -126,6 +126,7 @@ class Value:
     __ge__ = _binary("fcmp oge", "icmp sge", "icmp uge", BOOL)
     eq = _binary("fcmp oeq", "icmp eq", result=BOOL)
     ne = _binary("fcmp une", "icmp ne", result=BOOL)
+    unordered = _binary("fcmp uno", "", result=BOOL)  # whether either is NaN
 
     def __neg__(self) -> Value:
         if self.dtype.kind == "f":

@@ -24,7 +24,7 @@ class CpuLowering(Lowering):
 
     def __init__(self, target: CpuTarget) -> None:
         super().__init__(target)
-        self._nans = Nans()
+        self._nans = Nans(target)
         self._prefetcher = prefetch.Prefetcher(self, target)
 
     def block(self, body: Sequence[ir.Statement]) -> None:

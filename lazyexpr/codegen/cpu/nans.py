@@ -7,10 +7,11 @@ replaced by the standard one. A NaN that is only moved keeps its bits.
 
 import math
 
+from lazyexpr.codegen.cpu.target import CpuTarget
 from lazyexpr.dtypes import DType, kind_of
 from lazyexpr.ir import kernel as ir
 from lazyexpr.maths.elements import Element, from_parts, parts
-from lazyexpr.ssa import select
+from lazyexpr.ssa import Value, Variable, select
 
 _MOVES = {"where", "positive", "negative", "abs", "fabs", "copysign", "conj", "real", "imag", "cast"}
 _READS_SIGN = {"signbit", "copysign"}
@@ -19,7 +20,8 @@ _READS_SIGN = {"signbit", "copysign"}
 class Nans:
     """Which of a kernel's values may hold a NaN whose bits are not settled."""
 
-    def __init__(self) -> None:
+    def __init__(self, target: CpuTarget) -> None:
+        self._target = target
         self._unsettled: set[int] = set()
 
     def computed(self, name: int, dtype: DType) -> None:
@@ -29,7 +31,18 @@ class Nans:
     def settled(self, name: int, element: Element) -> Element:
         if name not in self._unsettled:
             return element
-        return from_parts(*(select(part.is_nan(), math.nan, part) for part in parts(element)))
+        return from_parts(*map(self._standard, parts(element)))
+
+    def _standard(self, x: Value) -> Value:
+        if self._target.is_quick or x.lanes * x.dtype.itemsize <= self._target.instructions.vector_bytes:
+            return select(x.is_nan(), math.nan, x)
+        # One comparison looks at two registers, and the store need not wait for it.
+        result, half = Variable(x), x.lanes // 2
+        with x.builder.when(
+            x.shuffle(range(half)).unordered(x.shuffle(range(half, x.lanes))).any(), rare=True
+        ):
+            result.set(select(x.is_nan(), math.nan, x))
+        return result.get()
 
     def operands(self, step: ir.Apply, elements: list[Element], dtypes: list[DType]) -> list[Element]:
         """As `step` must see them. This also takes note of its result."""
