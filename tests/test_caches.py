@@ -173,3 +173,17 @@ def test_a_replay_s_ndarray_keeps_its_memory_and_is_guarded_like_any_other(size)
         reader = lx.asarray(tail) + 0
         increment(tail)
         assert np.array_equal(reader, expected) and np.array_equal(tail, expected + 1)
+
+
+def test_a_replay_s_ndarrays_may_be_empty_read_only_or_views_of_each_other():
+    def views(x):
+        y = x + 1
+        return y, y[::-2], lx.broadcast_to(y, (2, 4)), x[:0] * 2, y.sum()
+
+    fused = lx.fuse(views)
+    for _ in range(3):
+        whole, part, repeated, empty, total = fused(np.arange(4.0))
+        whole[3] = 9
+        assert part.tolist() == [9, 2] and repeated.tolist() == [[1, 2, 3, 9]] * 2
+        assert not repeated.flags.writeable and empty.shape == (0,)
+        assert total == 10 and type(total) is np.float64

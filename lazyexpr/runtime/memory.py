@@ -10,6 +10,8 @@ from __future__ import annotations
 
 import bisect
 import contextlib
+import ctypes
+import functools
 import operator
 import weakref
 from collections.abc import Callable
@@ -145,19 +147,26 @@ def as_ndarray(layout: Layout, storage: Storage | None, address: int, writable: 
     return _Window(layout, storage, address, writable).array(layout)
 
 
-class _Gift(_Window):
+class _Gift:
     """The base of an array that is no loan, since no tensor knows its storage."""
 
-    __slots__ = ()
+    storage: Storage
 
 
-def give_away(layout: Layout, storage: Storage, address: int, writable: bool) -> NDArray[Any]:
+@functools.lru_cache(maxsize=256)
+def _gift_class(nbytes: int) -> Any:
+    """NumPy reads a buffer several times quicker than an `__array_interface__`."""
+    return type("Gift", (ctypes.c_char * nbytes, _Gift), {})
+
+
+def give_away(layout: Layout, storage: Storage, offset: int, writable: bool) -> NDArray[Any]:
     """For new memory that no tensor has seen or will. It then counts as NumPy's own, and needs no record."""
-    buffer = storage.owner
-    if type(storage) is Storage and type(buffer) is pool.Buffer and writable:  # nothing waits for its return
-        offset = address - buffer.address + buffer.offset
-        return np.ndarray(layout.shape, layout.dtype, buffer.memory, offset, layout.strides)
-    return _Gift(layout, storage, address, writable).array(layout)
+    gift = _gift_class(storage.nbytes).from_address(storage.address)
+    gift.storage = storage
+    array: NDArray[Any] = np.ndarray(layout.shape, layout.dtype, gift, offset, layout.strides)
+    if not writable:
+        array.flags.writeable = False
+    return array
 
 
 def lend(
@@ -236,7 +245,7 @@ def expose(storage: Storage) -> None:
 
 def _join_file(storage: Storage) -> bool:
     """Returns whether it lies in a map. A file's extent has no record, as its maps come and go."""
-    if isinstance(storage.owner, np.ndarray) and type(base_of(storage.owner)) is not _Gift:
+    if isinstance(storage.owner, np.ndarray) and not isinstance(base_of(storage.owner), _Gift):
         storage.map = maps.behind(storage.owner, storage.address)
     if storage.map is None:
         return False

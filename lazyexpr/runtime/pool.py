@@ -24,13 +24,12 @@ _KEPT_WARM = 1 << 23  # bytes that never make way, or a loop over several sizes 
 
 
 class Buffer:
-    __slots__ = ("address", "memory", "nbytes", "offset")
+    __slots__ = ("address", "memory", "nbytes")
 
-    def __init__(self, memory: NDArray[Any], address: int, nbytes: int, offset: int = 0) -> None:
+    def __init__(self, memory: NDArray[Any], address: int, nbytes: int) -> None:
         self.memory = memory
         self.address = address
         self.nbytes = nbytes
-        self.offset = offset  # of the address, in that memory
 
 
 # Deque operations are atomic, so a finaliser may return a buffer at any moment without a lock.
@@ -48,8 +47,7 @@ def fresh(nbytes: int) -> Buffer:
     alignment = _HUGE_PAGE if nbytes >= 8 * _HUGE_PAGE else 64
     memory = np.empty(nbytes + alignment, U8)
     address = address_of(memory)
-    offset = -address % alignment
-    return Buffer(memory, address + offset, nbytes, offset)
+    return Buffer(memory, address + -address % alignment, nbytes)
 
 
 def take(nbytes: int) -> Buffer:

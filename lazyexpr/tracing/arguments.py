@@ -210,8 +210,7 @@ def results(
             return convert(wrap(node, access)) if convert else wrap(node, access)
 
         def directly(given: Sequence[Any], storages: dict[int, Storage]) -> Any:
-            storage = storages[source]
-            array = give_away(layout, storage, storage.address + offset, access is not READ_ONLY)
+            array = give_away(layout, storages[source], offset, access is not READ_ONLY)
             return array[()] if access is VALUE else array
 
         return directly if is_new and convert is as_numpys and layout.device == "cpu" else through_tensor

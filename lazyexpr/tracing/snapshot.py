@@ -7,9 +7,11 @@ import weakref
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 MISSING = object()
+_PLAIN_FUNCTIONS = types.FunctionType, type(np.sum)  # which gain attributes only in their `__dict__`
 _IMMUTABLE_TYPE = 1 << 8  # among the flags of a class
 
 Replace = Callable[[Any], Any]
@@ -22,7 +24,7 @@ class Snapshot:
         # The commonest places have lists of their own, which are checked without a call.
         self._entries: list[tuple[dict[str, Any], str, Any]] = []
         self._attributes: list[tuple[Callable[[], Any], str, Any]] = []
-        self._absent: dict[types.FunctionType, set[str]] = {}  # the attributes that a function lacks
+        self._absent: dict[Any, set[str]] = {}  # the attributes that a function lacks
         self._functions: list[tuple[types.FunctionType, types.CodeType, Any, Any]] = []
         self._checks: list[Callable[[], bool]] = []
         self._rewriters: list[Callable[[Replace], Any]] = []
@@ -77,7 +79,7 @@ class Snapshot:
             if (now := getattr(holder(), name, value)) is not value and (real := replace(now)) is not now:
                 setattr(holder(), name, real)
 
-        if value is MISSING and type(owner) is types.FunctionType:
+        if value is MISSING and type(owner) in _PLAIN_FUNCTIONS:
             self._absent.setdefault(owner, set()).add(name)
         else:
             self._attributes.append((holder, name, value))
