@@ -3,8 +3,10 @@ PYTHON ?= python3
 FUZZ ?= --statements 100000
 PYTHONS ?= python3.11 python3.12 python3.13 python3.14
 PARALLEL = -n auto --maxprocesses 8
-VERSION_TESTS = $(patsubst %,tests/test_%.py,operators casts bfloat16 errors array_api numpy_protocols \
-	numpy_namespace libraries stored_formats explain generated_code cuda_ptx cuda_exchange)
+VERSION_TESTS = $(patsubst %,tests/%.py,compiler/test_operators compiler/test_casts compiler/test_generated_code \
+	compiler/test_cuda_ptx api/test_bfloat16 api/test_errors api/test_array_api api/test_numpy_protocols \
+	numpy/test_numpy_namespace numpy/test_numpy_arrays libraries/test_libraries runtime/test_cuda_exchange \
+	test_stored_formats test_explain)
 
 .PHONY: test demo lint fuzz soak sweep sample versions oldest reference wheel bench clean
 .DELETE_ON_ERROR:
@@ -25,7 +27,7 @@ fuzz: .venv/has-test
 	.venv/bin/python -m tests.fuzz $(FUZZ)
 
 soak: .venv/has-test
-	LAZYEXPR_TEST_SOAK=1 .venv/bin/python -m pytest -s tests/test_scale.py tests/test_leaks.py
+	LAZYEXPR_TEST_SOAK=1 .venv/bin/python -m pytest -s tests/engine/test_scale.py tests/engine/test_leaks.py
 
 sweep: .venv/has-test
 	.venv/bin/python -m scripts.sweep_float32 $(FUNCTIONS)

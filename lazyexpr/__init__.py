@@ -99,10 +99,10 @@ from lazyexpr.runtime.threads import get_num_threads, set_num_threads
 
 if _typing.TYPE_CHECKING:
     from lazyexpr import fft, io, linalg, nn, random
-    from lazyexpr.autodiff import grad, stop_gradient, value_and_grad, vjp
     from lazyexpr.inspection.report import Plan, explain, graph
     from lazyexpr.io import load, save
-    from lazyexpr.tracing.function import fuse
+    from lazyexpr.transforms.autodiff import grad, stop_gradient, value_and_grad, vjp
+    from lazyexpr.transforms.tracing.function import fuse
 
 
 __version__ = "0.1.0"
@@ -155,8 +155,8 @@ __all__ += _from_table.__all__
 # These are imported when they are first used, which keeps `import lazyexpr` quick.
 _ON_DEMAND = {
     **dict.fromkeys(["Plan", "explain", "graph"], "inspection.report"),
-    **dict.fromkeys(["grad", "stop_gradient", "value_and_grad", "vjp"], "autodiff"),
-    "fuse": "tracing.function",
+    **dict.fromkeys(["grad", "stop_gradient", "value_and_grad", "vjp"], "transforms.autodiff"),
+    "fuse": "transforms.tracing.function",
     **dict.fromkeys(["load", "save"], "io"),
     **{name: name for name in ("fft", "io", "linalg", "nn", "random")},
 }

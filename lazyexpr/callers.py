@@ -67,7 +67,7 @@ def site() -> Site:
     while frame:
         module = frame.f_globals.get("__name__", "")
         path += (id(frame.f_code), frame.f_lasti)
-        if module.startswith("lazyexpr.autodiff"):
+        if module.startswith("lazyexpr.transforms.autodiff"):
             return ()
         frame = frame.f_back
         if not module.startswith(("lazyexpr.", "numpy.")):

@@ -24,10 +24,10 @@ from lazyexpr.api.functions.joining import pad
 from lazyexpr.api.functions.rearranging import sliding_window_view
 from lazyexpr.api.functions.reductions import working_dtype
 from lazyexpr.api.tensor import Tensor
-from lazyexpr.autodiff import stop_gradient
-from lazyexpr.autodiff.views import view_adjoint, zeros
 from lazyexpr.dtypes import F64, DType, kind_of, native
 from lazyexpr.expression.layout import Shape, dense
+from lazyexpr.transforms.autodiff import stop_gradient
+from lazyexpr.transforms.autodiff.views import view_adjoint, zeros
 
 __all__ = [
     "channel_pool",

@@ -14,7 +14,7 @@ import mpmath as mp
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
-TARGET = Path(__file__).parent.parent / "lazyexpr" / "maths" / "coefficients.py"
+TARGET = Path(__file__).parent.parent / "lazyexpr" / "compiler" / "maths" / "coefficients.py"
 PRECISION = {32: 24, 64: 53}
 GRID_POINTS = 300
 LAWSON_STEPS = 60

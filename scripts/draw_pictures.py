@@ -12,7 +12,7 @@ from unittest import mock
 
 from graphviz import Digraph
 
-from lazyexpr.plan.processor import Cpu
+from lazyexpr.compiler.plan.processor import Cpu
 
 PAGE = Path(__file__).parents[1] / "docs" / "fusion.md"
 _AVX2_WITH_TWO_THREADS = Cpu(vector_bytes=32, threads=2)

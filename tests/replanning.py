@@ -7,10 +7,10 @@ import math
 import random
 from unittest import mock
 
+from lazyexpr.compiler.ir.encoding import decoded, encoded
+from lazyexpr.compiler.ir.kernel import Kernel
+from lazyexpr.compiler.plan import generalise, planner, templates
 from lazyexpr.expression.layout import Layout
-from lazyexpr.ir.encoding import decoded, encoded
-from lazyexpr.ir.kernel import Kernel
-from lazyexpr.plan import generalise, planner, templates
 from lazyexpr.runtime import plans
 
 

@@ -21,7 +21,7 @@ def blocks(language):
 def run_patched(tmp_path, monkeypatch):
     assert "deg2rad" not in lazyexpr.__all__
     shutil.copytree(ROOT / "lazyexpr", tmp_path / "lazyexpr")
-    table, (patch,) = tmp_path / "lazyexpr/operators/table.py", blocks("diff")
+    table, (patch,) = tmp_path / "lazyexpr/compiler/operators/table.py", blocks("diff")
     before, after = re.sub(r"(?m)^(\+.*\n| )", "", patch), re.sub(r"(?m)^.", "", patch)
     table.write_text(table.read_text().replace(before, after))
     monkeypatch.chdir(tmp_path)  # which puts the copy first on a new interpreter's path

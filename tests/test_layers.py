@@ -13,12 +13,13 @@ ROOT = Path(lazyexpr.__file__).parent.parent
 # From the bottom up. A package imports only from earlier lines, so not from its neighbours on one.
 LAYERS = [
     "callers dtypes counters locks",
-    "ssa",
-    "maths",
-    "operators",
-    "ir",
-    "expression codegen",
-    "plan",
+    "compiler",
+    "compiler.ssa",
+    "compiler.maths",
+    "compiler.operators",
+    "compiler.ir",
+    "expression compiler.codegen",
+    "compiler.plan",
     "runtime",
     "engine",
     "api",
@@ -27,7 +28,8 @@ LAYERS = [
     "api.protocols",
     "api.tensor",
     "api.shortcuts",
-    "autodiff dask fft inspection io linalg numpy random tracing",
+    "transforms",
+    "dask fft inspection io linalg numpy random transforms.autodiff transforms.tracing",
     "nn",
 ]
 HEIGHT = {f"lazyexpr.{name}": height for height, layer in enumerate(LAYERS) for name in layer.split()}
@@ -95,5 +97,11 @@ def test_each_way_to_import_is_seen(source):
 def test_importing_loads_no_compiler_and_no_optional_package():
     loaded = run_python("import sys, lazyexpr.numpy; print(*sys.modules)").split()
     heavy = {"llvmlite", "graphviz", "cuda", "dask", "ml_dtypes", "scipy", "matplotlib"}
-    heavy |= {"lazyexpr.plan", "lazyexpr.codegen", "lazyexpr.runtime.cuda", "lazyexpr.io", "numpy.random"}
+    heavy |= {
+        "lazyexpr.compiler.plan",
+        "lazyexpr.compiler.codegen",
+        "lazyexpr.runtime.cuda",
+        "lazyexpr.io",
+        "numpy.random",
+    }
     assert heavy.isdisjoint(loaded)

@@ -8,7 +8,7 @@ import lazyexpr as lx
 from examples import option_price
 from lazyexpr.api.core.handle import result
 from lazyexpr.api.core.maps import mapped
-from lazyexpr.operators import OPERATORS
+from lazyexpr.compiler.operators import OPERATORS
 from lazyexpr.random import Generator
 from tests.support import host
 

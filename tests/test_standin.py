@@ -7,8 +7,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from lazyexpr.compiler.ssa import Variable, fma, select
 from lazyexpr.dtypes import F32, I32, SUPPORTED
-from lazyexpr.ssa import Variable, fma, select
 from tests import standin
 from tests.standin import specimens, tools
 from tests.standin.specimens import BLOCK

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lazyexpr.compiler.ir.scalars import Constant, Monoid
+from lazyexpr.compiler.operators import Operator
 from lazyexpr.counters import count_fallback
 from lazyexpr.dtypes import F64, I32, kind_of
 from lazyexpr.engine import recording
@@ -15,8 +17,6 @@ from lazyexpr.expression import operations as ops
 from lazyexpr.expression.layout import Layout
 from lazyexpr.expression.node import Node
 from lazyexpr.expression.program import Capture
-from lazyexpr.ir.scalars import Constant, Monoid
-from lazyexpr.operators import Operator
 from lazyexpr.runtime import memory
 
 ENABLED = os.environ.get("LAZYEXPR_EAGER", "") not in ("", "0")

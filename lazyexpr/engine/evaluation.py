@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 
 from lazyexpr import locks
+from lazyexpr.compiler.operators import OPERATORS
 from lazyexpr.engine import seals
 from lazyexpr.engine.statements import Statement
 from lazyexpr.expression.layout import copy_order, dense
 from lazyexpr.expression.node import Node
 from lazyexpr.expression.operations import LOAD, SCALAR, Reindex
-from lazyexpr.operators import OPERATORS
 from lazyexpr.runtime import memory
 
 lock = locks.engine

@@ -6,10 +6,10 @@ cached on those.
 
 from collections.abc import Collection, Container, Iterable
 
+from lazyexpr.compiler.operators import Operator
 from lazyexpr.expression.node import Node, reachable
 from lazyexpr.expression.operations import LOAD, Concat, Extern, Gather, Reindex, regroups
 from lazyexpr.expression.program import Capture
-from lazyexpr.operators import Operator
 
 COSTLY = 16  # in the units of Operator.cost
 _READING_COST = 8  # of each input besides the first, which a stored result would replace

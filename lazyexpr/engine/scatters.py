@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from lazyexpr.compiler.operators import OPERATORS
 from lazyexpr.engine import writes
 from lazyexpr.engine.evaluation import evaluate, lock
 from lazyexpr.engine.overlap import overlaps
@@ -9,7 +10,6 @@ from lazyexpr.engine.statements import Statement
 from lazyexpr.expression.layout import dense
 from lazyexpr.expression.node import Node
 from lazyexpr.expression.operations import LOAD, Scatter
-from lazyexpr.operators import OPERATORS
 
 
 def write_back(scatter: Node) -> None:

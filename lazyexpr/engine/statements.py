@@ -7,13 +7,13 @@ is done once for each *outline*: the nodes listed as they come, which takes a si
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from lazyexpr.compiler.operators import Operator
 from lazyexpr.engine import eager, failures, recording, seals
 from lazyexpr.engine.overlap import overlaps
 from lazyexpr.engine.retention import element_cost, standing, worth_storing
 from lazyexpr.expression.node import Node
 from lazyexpr.expression.operations import LOAD, SCALAR
 from lazyexpr.expression.program import Capture, Program
-from lazyexpr.operators import Operator
 from lazyexpr.runtime import memory, threads
 from lazyexpr.runtime.executable import Executable, executable, forget_plans
 from lazyexpr.runtime.runner import Run

@@ -1,10 +1,10 @@
 """Copies between devices. One plan never mixes devices, so these happen at once."""
 
+from lazyexpr.compiler.operators import OPERATORS
 from lazyexpr.engine import recording
 from lazyexpr.engine.evaluation import evaluate, lock
 from lazyexpr.expression.layout import copy_order, dense
 from lazyexpr.expression.node import Node, load
-from lazyexpr.operators import OPERATORS
 from lazyexpr.runtime import memory
 
 

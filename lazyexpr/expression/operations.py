@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from lazyexpr.ir.scalars import Failure, Hazard, Monoid
-from lazyexpr.operators import Operator
+from lazyexpr.compiler.ir.scalars import Failure, Hazard, Monoid
+from lazyexpr.compiler.operators import Operator
 
 
 class Leaf(enum.Enum):

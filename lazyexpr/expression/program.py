@@ -6,10 +6,10 @@ Addresses and the values of scalars are left out, so a repeated statement gives 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from lazyexpr.compiler.operators import Operator
 from lazyexpr.expression.layout import Layout
 from lazyexpr.expression.node import Node
 from lazyexpr.expression.operations import LOAD, SCALAR, Operation
-from lazyexpr.operators import Operator
 
 
 class Entry(NamedTuple):

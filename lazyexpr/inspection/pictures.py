@@ -6,9 +6,9 @@ import textwrap
 from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from lazyexpr.compiler.plan.steps import Steps
 from lazyexpr.expression import operations
 from lazyexpr.expression.program import Entry
-from lazyexpr.plan.steps import Steps
 
 if TYPE_CHECKING:
     from graphviz import Digraph

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from lazyexpr.api.core.devices import device_name
 from lazyexpr.api.tensor import Tensor, nodes_of
-from lazyexpr.codegen.cpu import builds
+from lazyexpr.compiler.codegen.cpu import builds
+from lazyexpr.compiler.ir.printer import format_kernel
+from lazyexpr.compiler.plan import planner
+from lazyexpr.compiler.plan.schedule import Hardware
+from lazyexpr.compiler.plan.steps import Account, Launch, Output, Steps
 from lazyexpr.engine.evaluation import MOST_RESULTS_PER_PLAN, lock, pending
 from lazyexpr.engine.statements import Statement
 from lazyexpr.expression import operations
 from lazyexpr.expression.layout import common_device
 from lazyexpr.expression.program import Capture, Entry
 from lazyexpr.inspection import pictures
-from lazyexpr.ir.printer import format_kernel
-from lazyexpr.plan import planner
-from lazyexpr.plan.schedule import Hardware
-from lazyexpr.plan.steps import Account, Launch, Output, Steps
 from lazyexpr.runtime import compiler, jit, threads
 from lazyexpr.runtime import cpu as cpu_runtime
 

@@ -5,7 +5,7 @@ import functools
 import struct
 
 from lazyexpr import locks
-from lazyexpr.codegen.cpu import checksum
+from lazyexpr.compiler.codegen.cpu import checksum
 from lazyexpr.counters import totals
 from lazyexpr.runtime import compiler, threads, workers
 

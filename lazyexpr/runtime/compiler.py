@@ -11,9 +11,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from lazyexpr import locks
-from lazyexpr.codegen.cpu.target import ENTRY, InstructionSet
+from lazyexpr.compiler.codegen.cpu.target import ENTRY, InstructionSet
+from lazyexpr.compiler.ir.kernel import Kernel
 from lazyexpr.counters import totals
-from lazyexpr.ir.kernel import Kernel
 from lazyexpr.runtime import disk_cache, interrupts, jit, sources
 
 # In the units of Operator.cost.
@@ -104,7 +104,9 @@ class Compiled:
         return library(self._name, functools.partial(self._source, is_quick), is_quick)
 
     def _source(self, is_quick: bool) -> str:
-        from lazyexpr.codegen.cpu import builds  # a process that finds all its kernels never imports this
+        from lazyexpr.compiler.codegen.cpu import (
+            builds,  # a process that finds all its kernels never imports this
+        )
 
         if self._quick:
             totals.tunings += 1

@@ -11,10 +11,10 @@ from collections.abc import Callable
 import numpy as np
 
 from lazyexpr import locks
-from lazyexpr.codegen.cpu.pool import MOST_QUEUES
+from lazyexpr.compiler.codegen.cpu.pool import MOST_QUEUES
+from lazyexpr.compiler.plan.processor import SCRATCH_BYTES, Cpu
+from lazyexpr.compiler.plan.steps import Call, Launch, Steps
 from lazyexpr.counters import totals
-from lazyexpr.plan.processor import SCRATCH_BYTES, Cpu
-from lazyexpr.plan.steps import Call, Launch, Steps
 from lazyexpr.runtime import compiler, interrupts, memory, pool, workers
 from lazyexpr.runtime.runner import PreparingRunner, Run, Runner
 

@@ -10,7 +10,7 @@ from lazyexpr.runtime import memory
 from lazyexpr.runtime.runner import Runner
 
 if TYPE_CHECKING:
-    from lazyexpr.plan.steps import Output, Steps
+    from lazyexpr.compiler.plan.steps import Output, Steps
 
 
 class Executable:

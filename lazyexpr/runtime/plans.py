@@ -11,14 +11,14 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from lazyexpr.compiler.ir.encoding import decoded, encoded
+from lazyexpr.compiler.plan.templates import Program, Sized, Structure, Template, separate
 from lazyexpr.counters import totals
-from lazyexpr.ir.encoding import decoded, encoded
-from lazyexpr.plan.templates import Program, Sized, Structure, Template, separate
 from lazyexpr.runtime import disk_cache, sources
 
 if TYPE_CHECKING:
-    from lazyexpr.plan.schedule import Hardware
-    from lazyexpr.plan.steps import Output, Steps
+    from lazyexpr.compiler.plan.schedule import Hardware
+    from lazyexpr.compiler.plan.steps import Output, Steps
 
 _MOST_STRUCTURES = 1024
 _MOST_TEMPLATES = 32  # for each structure
@@ -68,7 +68,7 @@ class _Family:
 
     def _plan(self, sized: Sized, outputs: Sequence[Output]) -> Steps:
         # A process that finds all its plans never imports these.
-        from lazyexpr.plan import generalise, planner
+        from lazyexpr.compiler.plan import generalise, planner
 
         totals.plans += 1
         is_due = self._misses > 1 and (self._misses <= _PATIENCE or self._misses.bit_count() == 1)

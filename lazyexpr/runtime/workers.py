@@ -6,8 +6,8 @@ import os
 import struct
 from ctypes import c_void_p
 
-from lazyexpr.codegen.cpu import pool
-from lazyexpr.plan.processor import SCRATCH_BYTES
+from lazyexpr.compiler.codegen.cpu import pool
+from lazyexpr.compiler.plan.processor import SCRATCH_BYTES
 from lazyexpr.runtime import compiler, interrupts
 
 _libc = ctypes.CDLL(None)

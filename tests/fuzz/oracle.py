@@ -7,8 +7,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 import lazyexpr as lx
+from lazyexpr.compiler.operators import OPERATORS
 from lazyexpr.dtypes import is_bfloat16, is_half, kind_of
-from lazyexpr.operators import OPERATORS
 from tests.fuzz.differences import Differences
 from tests.fuzz.exactness import (
     UFUNCS,

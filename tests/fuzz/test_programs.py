@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import lazyexpr as lx
-from lazyexpr.operators import OPERATORS
+from lazyexpr.compiler.operators import OPERATORS
 from tests.fuzz import grammar, writer
 from tests.fuzz.comparison import Comparison, run
 from tests.fuzz.exactness import Unspecified

@@ -9,8 +9,8 @@ import re
 import numpy as np
 
 import lazyexpr as lx
+from lazyexpr.compiler.operators import OPERATORS
 from lazyexpr.dtypes import SUPPORTED, is_bfloat16, kind_of
-from lazyexpr.operators import OPERATORS
 from tests.fuzz import thresholds
 from tests.fuzz.exactness import require
 from tests.fuzz.grammar import PHRASES

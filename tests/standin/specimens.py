@@ -4,9 +4,9 @@ import ctypes
 
 import numpy as np
 
+from lazyexpr.compiler.ssa import POINTER, Features, Module, Value, Variable, select
 from lazyexpr.dtypes import BOOL, I32, I64, U8
 from lazyexpr.runtime import jit
-from lazyexpr.ssa import POINTER, Features, Module, Value, Variable, select
 
 BLOCK = 64
 

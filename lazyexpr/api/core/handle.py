@@ -15,13 +15,13 @@ from weakref import ref
 import numpy as np
 from numpy.typing import NDArray
 
+from lazyexpr.compiler.operators import OPERATORS, Operator
 from lazyexpr.engine import eager, growth, guards, pinning, recording, transfers, writes
 from lazyexpr.engine.evaluation import evaluate, lock
 from lazyexpr.expression import observers
 from lazyexpr.expression.layout import Layout, dense
 from lazyexpr.expression.node import Node, load
 from lazyexpr.expression.operations import LOAD, SCALAR, Concat, Extern, Gather, Reindex
-from lazyexpr.operators import OPERATORS, Operator
 from lazyexpr.runtime import memory
 
 if TYPE_CHECKING:

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from lazyexpr.api.core.handle import CAST, Handle, is_for_numpy, is_within_reach, peek, wrap
 from lazyexpr.api.core.operands import converted, node_of, number_node, scalar_layout
 from lazyexpr.callers import users_line
+from lazyexpr.compiler.ir.scalars import Failure
+from lazyexpr.compiler.operators import OPERATORS, Operator
 from lazyexpr.dtypes import F32, F64, DType, is_half, native, supported
 from lazyexpr.engine import eager, failures
 from lazyexpr.engine.evaluation import evaluate
@@ -18,8 +20,6 @@ from lazyexpr.expression.layout import Layout, elementwise_result
 from lazyexpr.expression.node import Node, scalar
 from lazyexpr.expression.observers import is_followed
 from lazyexpr.expression.operations import LOAD, SCALAR, Require
-from lazyexpr.ir.scalars import Failure
-from lazyexpr.operators import OPERATORS, Operator
 
 _POWER = OPERATORS["pow"]
 _COMPARISONS = {OPERATORS[name] for name in "equal not_equal less less_equal greater greater_equal".split()}  # noqa: SIM905

@@ -9,6 +9,8 @@ import numpy as np
 
 from lazyexpr.api.core.handle import VALUE, wrap
 from lazyexpr.api.core.operands import as_type, node_of, number_node
+from lazyexpr.compiler.ir.scalars import Apply, Constant, Monoid, Patch
+from lazyexpr.compiler.operators import Operator
 from lazyexpr.dtypes import DType, kind_of, native
 from lazyexpr.engine.eager import leaf_array
 from lazyexpr.engine.numbers import WEAK
@@ -16,8 +18,6 @@ from lazyexpr.expression import operations as ops
 from lazyexpr.expression.layout import dense
 from lazyexpr.expression.node import Node
 from lazyexpr.expression.observers import is_followed, no_derivative
-from lazyexpr.ir.scalars import Apply, Constant, Monoid, Patch
-from lazyexpr.operators import Operator
 
 Combine = Callable[[Any, Any], Any]
 

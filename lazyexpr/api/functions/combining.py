@@ -22,11 +22,11 @@ from lazyexpr.api.functions.elementwise import where
 from lazyexpr.api.functions.from_table import logaddexp, maximum
 from lazyexpr.api.functions.reductions import reduced, working_dtype
 from lazyexpr.api.functions.scans import as_one_axis, scanned
+from lazyexpr.compiler.ir.scalars import Hazard, Monoid
 from lazyexpr.dtypes import F64, DType, native, real_part, supported
 from lazyexpr.engine.numbers import WEAK
 from lazyexpr.expression.layout import broadcast_shapes, common_device, dense
 from lazyexpr.expression.operations import SCALAR
-from lazyexpr.ir.scalars import Hazard, Monoid
 
 if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor

@@ -14,9 +14,9 @@ from lazyexpr.api.core.fallback import several_by_numpy
 from lazyexpr.api.core.handle import READ_ONLY, VALUE, result, view, wrap
 from lazyexpr.api.core.maps import apply, mapped
 from lazyexpr.api.core.operands import as_type, converted, tensor_of, viewed_tensor
+from lazyexpr.compiler.operators import OPERATORS, Operator
 from lazyexpr.dtypes import F64, kind_of, native
 from lazyexpr.expression import views
-from lazyexpr.operators import OPERATORS, Operator
 
 if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor

@@ -9,11 +9,11 @@ from lazyexpr.api.core.handle import CAST, Handle
 from lazyexpr.api.core.maps import apply, checked, values_of
 from lazyexpr.api.core.operands import as_type
 from lazyexpr.api.functions.creation import asarray, constant, iota
+from lazyexpr.compiler.ir.scalars import Failure
 from lazyexpr.dtypes import I64, U64, native
 from lazyexpr.expression.layout import Layout, common_device, copy_order, dense
 from lazyexpr.expression.node import Node
 from lazyexpr.expression.operations import Gather, Scatter
-from lazyexpr.ir.scalars import Failure
 
 
 def positions_along(layout: Layout, axis: int) -> Node:

@@ -25,6 +25,7 @@ from lazyexpr.api.functions import shapes
 from lazyexpr.api.functions.creation import asarray
 from lazyexpr.api.functions.gathers import checked_positions, gathered, scattered
 from lazyexpr.api.functions.selections import Selection, check_mask, index_array, is_basic, select
+from lazyexpr.compiler.operators import OPERATORS
 from lazyexpr.dtypes import I64, DType, native
 from lazyexpr.engine import scatters
 from lazyexpr.engine.eager import leaf_array
@@ -34,7 +35,6 @@ from lazyexpr.expression import views
 from lazyexpr.expression.layout import Layout, broadcast_shapes, dense
 from lazyexpr.expression.node import Node, scalar
 from lazyexpr.expression.operations import LOAD
-from lazyexpr.operators import OPERATORS
 
 if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor

@@ -72,7 +72,7 @@ def prefers_slices(layout: Layout) -> bool:
 
     That gives a large array plain addresses in its interior. A small one would pay for every piece.
     """
-    from lazyexpr.plan import regions  # the planner is not imported until something needs it
+    from lazyexpr.compiler.plan import regions  # the planner is not imported until something needs it
 
     return layout.size >= regions.WORTH_DIVIDING
 

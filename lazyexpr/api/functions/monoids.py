@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from lazyexpr.compiler.ir.scalars import Apply, Constant, Hazard, Monoid
+from lazyexpr.compiler.operators import OPERATORS
 from lazyexpr.dtypes import BOOL, DType, kind_of
-from lazyexpr.ir.scalars import Apply, Constant, Hazard, Monoid
-from lazyexpr.operators import OPERATORS
 
 _OPERATORS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 _HAZARDS = {"sum": Hazard.OVERFLOW, "prod": Hazard.RANGE}

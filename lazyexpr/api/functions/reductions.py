@@ -18,12 +18,12 @@ from lazyexpr.api.core.operands import as_type, node_of, number_node
 from lazyexpr.api.core.templates import templated
 from lazyexpr.api.functions import monoids
 from lazyexpr.api.functions.creation import constant, iota
+from lazyexpr.compiler.ir.scalars import Hazard, Monoid
 from lazyexpr.dtypes import BOOL, F32, F64, I32, I64, U64, DType, is_half, native, real_part, supported
 from lazyexpr.expression import views
 from lazyexpr.expression.layout import common_device, dense, iteration_order
 from lazyexpr.expression.node import Node
 from lazyexpr.expression.operations import Reduce
-from lazyexpr.ir.scalars import Hazard, Monoid
 
 if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor

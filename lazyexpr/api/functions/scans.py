@@ -20,11 +20,11 @@ from lazyexpr.api.functions import monoids, shapes
 from lazyexpr.api.functions.creation import constant
 from lazyexpr.api.functions.gathers import positions_along
 from lazyexpr.api.functions.reductions import total_dtype, working_dtype
+from lazyexpr.compiler.ir.scalars import Monoid
 from lazyexpr.dtypes import DType, kind_of, native
 from lazyexpr.expression.layout import dense, elementwise_result, iteration_order
 from lazyexpr.expression.node import Node
 from lazyexpr.expression.operations import Gather, Scan
-from lazyexpr.ir.scalars import Monoid
 
 if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor

@@ -16,10 +16,10 @@ from lazyexpr.api.core.numpy_calls import Function, in_numpy
 from lazyexpr.api.core.operands import OPERANDS
 from lazyexpr.api.functions.products import matmul_node
 from lazyexpr.api.protocols.numpy_ufuncs import array_ufunc, is_foreign
+from lazyexpr.compiler.operators import OPERATORS
 from lazyexpr.dtypes import BOOL, F16, native
 from lazyexpr.engine.numbers import WEAK
 from lazyexpr.expression.node import Node
-from lazyexpr.operators import OPERATORS
 
 if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor

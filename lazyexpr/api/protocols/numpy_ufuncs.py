@@ -15,10 +15,10 @@ from lazyexpr.api.core.numpy_calls import Function, in_numpy, ours_or_numpy
 from lazyexpr.api.core.operands import as_type, node_of, number_node, tensor_of
 from lazyexpr.api.functions import indexing, products, reductions, scans, shapes
 from lazyexpr.api.functions.creation import asarray
+from lazyexpr.compiler.operators import OPERATORS
 from lazyexpr.dtypes import native, supported
 from lazyexpr.engine.numbers import WEAK, is_traced
 from lazyexpr.expression.node import Node
-from lazyexpr.operators import OPERATORS
 
 OPERATOR_OF = {
     ufunc: operator

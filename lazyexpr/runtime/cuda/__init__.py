@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from lazyexpr.plan.cuda_schedule import Gpu
-from lazyexpr.plan.steps import Launch, Output, Steps
+from lazyexpr.compiler.plan.cuda_schedule import Gpu
+from lazyexpr.compiler.plan.steps import Launch, Output, Steps
 from lazyexpr.runtime.cuda import driver, launches, products
 from lazyexpr.runtime.cuda.buffers import allocate
 from lazyexpr.runtime.runner import Runner

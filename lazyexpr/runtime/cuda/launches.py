@@ -3,12 +3,12 @@
 import ctypes
 import functools
 
-from lazyexpr.codegen import cuda
+from lazyexpr.compiler.codegen import cuda
+from lazyexpr.compiler.ir.kernel import Carry, Kernel, walk
+from lazyexpr.compiler.plan.cuda_addressing import Addressing
+from lazyexpr.compiler.plan.cuda_lanes import WIDEST_ACCESS
+from lazyexpr.compiler.plan.steps import Launch
 from lazyexpr.counters import totals
-from lazyexpr.ir.kernel import Carry, Kernel, walk
-from lazyexpr.plan.cuda_addressing import Addressing
-from lazyexpr.plan.cuda_lanes import WIDEST_ACCESS
-from lazyexpr.plan.steps import Launch
 from lazyexpr.runtime.cuda import buffers, driver, ptx
 from lazyexpr.runtime.cuda.driver import CudaError, Device, call
 from lazyexpr.runtime.memory import Storage

@@ -2,17 +2,17 @@
 
 import numpy as np
 
+from lazyexpr.compiler.ir.kernel import Apply, Monoid
+from lazyexpr.compiler.operators import OPERATORS
+from lazyexpr.compiler.plan import planner
+from lazyexpr.compiler.plan.cuda_schedule import Gpu
+from lazyexpr.compiler.plan.steps import Call, Launch, Steps
 from lazyexpr.counters import totals
 from lazyexpr.dtypes import F32, is_half
 from lazyexpr.expression import views
 from lazyexpr.expression.layout import Layout, dense
 from lazyexpr.expression.operations import LOAD, Reduce
 from lazyexpr.expression.program import Entry
-from lazyexpr.ir.kernel import Apply, Monoid
-from lazyexpr.operators import OPERATORS
-from lazyexpr.plan import planner
-from lazyexpr.plan.cuda_schedule import Gpu
-from lazyexpr.plan.steps import Call, Launch, Steps
 from lazyexpr.runtime.cuda import buffers, cublas
 from lazyexpr.runtime.cuda.driver import Device
 from lazyexpr.runtime.cuda.launches import Launcher

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from lazyexpr.codegen import cuda
+from lazyexpr.compiler.codegen import cuda
+from lazyexpr.compiler.ir.kernel import Kernel
+from lazyexpr.compiler.plan.cuda_addressing import Addressing
+from lazyexpr.compiler.plan.steps import Launch
 from lazyexpr.counters import totals
-from lazyexpr.ir.kernel import Kernel
-from lazyexpr.plan.cuda_addressing import Addressing
-from lazyexpr.plan.steps import Launch
 from lazyexpr.runtime import disk_cache, jit, sources
 from lazyexpr.runtime.cuda.driver import OLDEST_ARCH
 

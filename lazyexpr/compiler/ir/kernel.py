@@ -1,0 +1,293 @@
+"""A kernel is a tree of loops over axes, whose bodies are statements in single-assignment form.
+
+The *tiled* axes are cut into tiles, and each combination of tiles is a task that any worker may
+take: a loop over a tiled axis covers only the task's tile. Usually the outer loops, the *rows*, are
+tiled and the *sweeps* inside them are not. Sweeps hold folds, whose results are defined once the
+sweep ends, and scans. Tiling a sweep splits one long row among workers.
+
+Exactly one loop on each path from the root runs over a group of lanes, or none. Values are named
+by number, and sibling sweeps may each compute the same one.
+
+On a GPU the worker is a *block* of threads, each with lanes of its own. Any loop may then be dealt
+out among some of the threads, so that one step covers threads times lanes positions.
+
+Nothing here depends on an address, a size or a scalar's value. Those are arguments.
+"""
+
+from __future__ import annotations
+
+import enum
+import functools
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from lazyexpr.compiler.ir.encoding import encoded
+from lazyexpr.compiler.ir.scalars import Apply as Apply
+from lazyexpr.compiler.ir.scalars import Constant as Constant
+from lazyexpr.compiler.ir.scalars import Failure as Failure
+from lazyexpr.compiler.ir.scalars import Hazard as Hazard
+from lazyexpr.compiler.ir.scalars import Monoid as Monoid
+from lazyexpr.dtypes import DType
+
+WARP = 32  # threads
+
+
+@dataclass(frozen=True)
+class Size:
+    """An integer that is known at launch: word number `argument` of the kernel's sizes."""
+
+    argument: int
+
+
+@dataclass(frozen=True)
+class Linear:
+    """`constant` plus, for each (axis, step), the position along that axis times the step."""
+
+    constant: int | Size
+    steps: tuple[tuple[int, int | Size], ...]
+
+
+@dataclass(frozen=True)
+class Access:
+    """An element in memory: `offset` bytes past the pointer in `argument`, plus a computed distance."""
+
+    argument: int
+    dtype: DType  # may be byte-swapped
+    offset: Linear
+    computed: int | None = None
+
+
+@dataclass(frozen=True)
+class Scalar:
+    name: int
+    dtype: DType
+    argument: int
+
+
+@dataclass(frozen=True)
+class Position:
+    """An int64 that is linear in the loops' positions."""
+
+    name: int
+    value: Linear
+
+
+@dataclass(frozen=True)
+class TileNumber:
+    """An int64: which of an axis's tiles this task has."""
+
+    name: int
+    axis: int
+
+
+@dataclass(frozen=True)
+class Load:
+    name: int
+    access: Access
+
+
+@dataclass(frozen=True)
+class Store:
+    value: int
+    access: Access
+    streaming: bool = False  # nothing will read it while it could still be in cache
+
+
+@dataclass(frozen=True)
+class Check:
+    """Report failure number `failure` if `condition` is true."""
+
+    condition: int
+    failure: int
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Accumulate over the enclosing loop. The names are defined after that loop."""
+
+    names: tuple[int, ...]
+    monoid: Monoid
+    operands: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Carry:
+    """In a split row: the fold of all earlier tiles, given this tile's own `totals` to pass on.
+
+    A product that leaves the range stays outside it, though the tile's total may not show that. So it also
+    has a `floor`: the product of the tile's factors below one. No part of the tile's product is below
+    the floor, or above the total divided by the floor.
+    """
+
+    names: tuple[int, ...]
+    monoid: Monoid
+    totals: tuple[int, ...]
+    axis: int
+    floor: tuple[int, ...]
+    rows: int  # that a worker has in hand at once
+
+    @property
+    def record_bytes(self) -> int:
+        """Whole cache lines, with room for two messages for each row."""
+        return -(-2 * self.rows * message_bytes(self.monoid) // 64) * 64
+
+
+@dataclass(frozen=True)
+class Scan:
+    """The running fold over the enclosing loop, starting from a carry or else from the identity.
+
+    With `only_last`, it need be right only at the last position of each step.
+    """
+
+    names: tuple[int, ...]
+    monoid: Monoid
+    operands: tuple[int, ...]
+    exclusive: bool
+    ordered: bool
+    carry: tuple[int, ...] = ()
+    only_last: bool = False
+
+
+@dataclass(frozen=True)
+class Keep:
+    """Put a value in the worker's scratch memory, with its lanes side by side.
+
+    Here, and in `Recall` and `Stage`, positions in `place` count from the start of the tile.
+    """
+
+    value: int
+    place: Linear
+
+
+@dataclass(frozen=True)
+class Recall:
+    name: int
+    dtype: DType
+    place: Linear
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Transpose a tile into scratch memory. `place` has two axes; `access` is dense along the first."""
+
+    access: Access
+    place: Linear
+
+
+class Mode(enum.Enum):
+    SERIAL = "serial"
+    LANES = "lanes"
+    # Lanes, with the sweeps inside advancing over the whole tile together so that memory is read in order.
+    STRIP = "strip"
+
+
+@dataclass(frozen=True)
+class Loop:
+    axis: int
+    mode: Mode
+    body: tuple[Statement, ...]
+
+
+Statement = (
+    Constant
+    | Scalar
+    | Position
+    | TileNumber
+    | Apply
+    | Load
+    | Store
+    | Check
+    | Fold
+    | Carry
+    | Scan
+    | Keep
+    | Recall
+    | Stage
+    | Loop
+)
+
+
+@dataclass(frozen=True)
+class Threads:
+    """Thread t of a block takes turn `t // stride % count` in a loop. Both are powers of two."""
+
+    count: int = 1
+    stride: int = 1
+
+    @property
+    def bits(self) -> int:
+        """The bits of a thread's number that tell these threads apart."""
+        return (self.count - 1) * self.stride
+
+    @property
+    def squad(self) -> int:
+        """How many of them lie within one warp."""
+        return max(min(self.count, WARP // self.stride), 1)
+
+
+@dataclass(frozen=True)
+class Block:
+    threads: int
+    scratch_bytes: int
+    run: int  # lanes that are side by side; the runs of a squad's threads alternate
+
+
+class Steps(enum.Enum):
+    """How many steps a task takes along an axis. What is kept along a single step stays in registers."""
+
+    ANY = "any"
+    ONE = "one"
+    ONE_FULL = "one full"  # in which every lane of every thread has a position
+
+
+@dataclass(frozen=True)
+class Axis:
+    extent: Size
+    tile: Size | None
+    short: bool  # so few steps that a plain running sum is accurate
+    threads: Threads = Threads()
+    steps: Steps = Steps.ANY
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    axes: tuple[Axis, ...]
+    grid: tuple[int, ...]  # the tiled axes, from the slowest in the numbering of tasks to the fastest
+    lanes: int
+    sizes: int  # how many words of sizes precede the arguments
+    arguments: tuple[int, ...]  # the bytes of each pointer or scalar
+    control: int | None  # the argument that points at zeroed memory for failures and carries
+    body: tuple[Statement, ...]
+    block: Block | None = None
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """What it is known by, in memory and on disk."""
+        return hashlib.sha256(encoded(self)).hexdigest()
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Kernel) and self.digest == other.digest
+
+
+# Control memory begins with the number of a failure, plus one, and a count of the tasks begun. Each
+# task then has a record for each carry, which holds its messages to the later tiles.
+CONTROL_HEADER = 64
+TASKS_BEGUN = 8
+
+
+def message_bytes(monoid: Monoid) -> int:
+    """For one row: its total and perhaps a floor and a ceiling, with as many bytes again for flags."""
+    count = 3 if monoid.hazard is Hazard.RANGE else 1
+    return 2 * count * sum(max(dtype.itemsize, 4) for dtype in monoid.dtypes)
+
+
+def walk(body: Sequence[Statement]) -> Iterator[Statement]:
+    """Every statement in program order, each loop before its body."""
+    for statement in body:
+        yield statement
+        if isinstance(statement, Loop):
+            yield from walk(statement.body)

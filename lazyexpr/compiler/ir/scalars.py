@@ -1,0 +1,69 @@
+"""The part of the IR that expressions carry too: scalar steps, monoids made of them, and failures."""
+
+import enum
+from dataclasses import dataclass
+
+from lazyexpr.compiler.operators import Operator
+from lazyexpr.dtypes import DType
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An error that depends on the data."""
+
+    exception: type[Exception]
+    message: str
+
+
+@dataclass(frozen=True)
+class Constant:
+    name: int
+    dtype: DType
+    value: bytes
+
+
+@dataclass(frozen=True)
+class Apply:
+    name: int
+    dtype: DType
+    operator: Operator
+    operands: tuple[int, ...]
+
+
+class Hazard(enum.Enum):
+    """How regrouping may spoil a result that left-to-right order would get right: of a tuple, the last."""
+
+    NONE = "none"
+    OVERFLOW = "overflow"
+    RANGE = "overflow or underflow"
+
+
+@dataclass(frozen=True)
+class Patch:
+    """Other results for a monoid where `condition` is true, which is rare: only then do the steps run."""
+
+    condition: int
+    steps: tuple[Apply | Constant, ...]
+    results: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Monoid:
+    """An associative operator over a tuple.
+
+    In `combine` the left operand's components are named 0 to n-1 and the right one's n to 2n-1.
+    """
+
+    name: str
+    dtypes: tuple[DType, ...]
+    identity: tuple[bytes, ...]
+    combine: tuple[Apply | Constant, ...]
+    results: tuple[int, ...]
+    commutes: bool
+    is_float_sum: bool = False  # so that a long fold can track its rounding error
+    hazard: Hazard = Hazard.NONE
+    patch: Patch | None = None  # what only regrouping needs, so that left-to-right order may ignore it
+
+    def __hash__(self) -> int:
+        """It is hashed at every evaluation, and few monoids have this much in common."""
+        return hash((self.name, self.dtypes, self.results))

@@ -1,0 +1,198 @@
+"""How a nest runs on the CPU: its lanes, its tiles and whether one long row is split.
+
+Whatever affects the grouping of floating-point operations (lanes, splits and their tiles) depends
+only on shapes, strides and the instruction set. Only the tiles of independent rows depend on the
+number of threads.
+"""
+
+import math
+
+from lazyexpr.compiler.ir.kernel import Mode
+from lazyexpr.compiler.plan import axes, lanes, terms
+from lazyexpr.compiler.plan.processor import SCRATCH_BYTES, Cpu
+from lazyexpr.compiler.plan.schedule import Schedule, round_up
+from lazyexpr.compiler.plan.split import Allocate, split
+from lazyexpr.compiler.plan.symbols import least, most
+from lazyexpr.compiler.plan.terms import ROOT, Cut, LoopTree, Nest, Term, in_order
+
+_SHORT_ROWS = 32  # this many elements inside the lanes make a sweep, not rows of their own
+_FEW_TASKS = 16
+_LONG_SWEEP = 1 << 17  # elements
+_TASK_WORK = 1 << 18, 1 << 21  # the least and the most, in the units of Operator.cost
+_FOLD_TILE = 1 << 15  # elements
+_MOST_PARTIAL_RESULTS = 4096  # for each row, so that memory does not grow with its length
+_SCAN_TILE_BYTES = 1 << 16
+_STREAMING_BYTES = 1 << 24
+_STREAMING_ROW_BYTES = 1 << 12
+_STRIP_BYTES = 1 << 10, 1 << 13
+_TRANSPOSED_TILE_BYTES = 2048  # along the lanes; the other side is a quarter of that
+
+
+def schedule(nest: Nest, hardware: Cpu, allocate: Allocate) -> list[Schedule]:
+    """One schedule, followed by those that finish its split folds."""
+    tree = LoopTree(nest)
+    width = lanes.natural_width(tree, hardware.vector_bytes)
+    lane_axes = lanes.choose_lane_axes(tree, width)
+    rows = tree.rows
+    if lane_rows := lane_axes.intersection(rows):
+        (lane_row,) = lane_rows
+        inner = [row for row in rows if row > lane_row]
+        if math.prod(nest.extents[row] for row in inner) <= _SHORT_ROWS:
+            rows = rows[: len(rows) - len(inner)]
+        order = [*_partner_last(tree, lane_row, [row for row in rows if row != lane_row]), lane_row]
+        if order != rows:
+            nest = axes.with_rows(nest, order)
+            tree = LoopTree(nest)
+        lane_axes = {rows[-1]}
+
+    plan = Schedule(
+        nest, tree, _lane_count(tree, lane_axes, width), dict.fromkeys(lane_axes, Mode.LANES), SCRATCH_BYTES
+    )
+    if lane_rows and _wants_strips(plan, rows[-1]):
+        plan.modes[rows[-1]] = Mode.STRIP
+        plan.scratch_bytes = 0  # the strip's own state takes it
+    following: list[Schedule] = []
+    if rows == tree.rows and (long := _long_sweep(plan, rows)):
+        plan.split, tile = long
+        plan.tiles[plan.split] = tile
+        plan.nest, rest = split(nest, tree, plan.split, tile, allocate)
+        plan.tree = LoopTree(plan.nest)
+        following = schedule(rest, hardware, allocate) if rest else []
+    elif not rows:
+        _require_no_wait_for_a_total(tree)
+    _tile_rows(plan, rows, hardware.threads)
+    plan.streamed = {write.origin for write in plan.nest.writes if _streams(plan, write)}
+    return [plan, *following]
+
+
+def _require_no_wait_for_a_total(tree: LoopTree) -> None:
+    """A long nest that cannot be split runs on one thread if it reads a total. Apart, each may have rows."""
+    if max(map(tree.trips, tree.paths)) >= _LONG_SWEEP:
+        for term in reversed(list(in_order(term for term in tree.terms if term.axes))):
+            if isinstance(term.op, terms.Fold) and not term.axes:
+                raise Cut([term], "the kernel that reads it could not share its work among threads")
+
+
+def _streams(plan: Schedule, write: Term) -> bool:
+    """Streaming stores pay for a result beyond the cache, but only where they fill whole lines."""
+    assert isinstance(write.op, terms.Write)
+    extents, itemsize = plan.nest.extents, write.dtype.itemsize
+    if not write.axes & plan.modes.keys():
+        return False
+    if math.prod(extents[axis] for axis in write.axes) * itemsize < _STREAMING_BYTES:
+        return False
+    (axis,) = write.axes & plan.modes.keys()
+    rows_are_aligned = all(step % 64 == 0 for other, step in write.op.offset.steps.items() if other != axis)
+    return rows_are_aligned or (axis == write.home and extents[axis] * itemsize >= _STREAMING_ROW_BYTES)
+
+
+def _partner_last(tree: LoopTree, lane_row: int, rows: list[int]) -> list[int]:
+    return sorted(rows, key=lambda row: len(lanes.transposed_reads(tree, lane_row, row)))
+
+
+def _lane_count(tree: LoopTree, lane_axes: set[int], width: int) -> int:
+    """Several registers at a time hide latency, most of all in the chain of a cheap fold or a polynomial."""
+    if not lane_axes:
+        return 1
+    busiest = max(lane_axes, key=tree.work)
+    body = [term for term in tree.within(busiest) if not tree.children(term.loop)]
+    kinds = {type(term.op) for term in body}
+    cost = sum(term.cost for term in body)
+    scans = [term.op for term in body if isinstance(term.op, terms.Scan)]
+    is_cheap_fold = all(scan.only_last for scan in scans) if scans else terms.Fold in kinds and cost <= 6
+    is_all_arithmetic = terms.Read not in kinds and terms.Write not in kinds
+    has_polynomial = any(term.cost >= 12 for term in body)
+    registers = 1 if cost > 400 else 4 if is_cheap_fold or is_all_arithmetic or has_polynomial else 2
+    if tree.extents[busiest] <= min(4 * width, 64) and tree.children(busiest):
+        return most(1 << (tree.extents[busiest] - 1).bit_length(), width)  # one group holds all the rows
+    # Short rows take fewer lanes. A lone row has too little to gain, and keeps one kernel for all sizes.
+    limit = 64 if lanes.is_lone_row(tree, busiest) else least(tree.extents[busiest] // 2, 64)
+    while registers > 1 and registers * width > limit:
+        registers //= 2
+    return registers * width
+
+
+def _widest_access(tree: LoopTree, axis: int) -> int:
+    accesses = [term.op for term in tree.within(axis) if isinstance(term.op, terms.Read | terms.Write)]
+    return max((access.dtype.itemsize for access in accesses), default=8)
+
+
+def _wants_strips(plan: Schedule, lane_row: int) -> bool:
+    """Whether long sweeps walk down the columns of rows that are wider than the lanes."""
+    tree = plan.tree
+    body = [term for term in tree.within(lane_row) if term.loop != lane_row]
+    columns = [
+        term
+        for term in body
+        if isinstance(term.op, terms.Read | terms.Write)
+        and lane_row in term.axes
+        and not lanes.is_scattered(term, lane_row)
+        and tree.trips(term.loop) > 8 * tree.trips(lane_row)
+    ]
+    row_bytes = tree.extents[lane_row] * _widest_access(tree, lane_row)
+    if row_bytes < _STRIP_BYTES[0] and any(isinstance(term.op, terms.Scan) for term in body):
+        return False  # a narrow scan does better in split tiles, which strips cannot carry between
+    return bool(columns) and tree.extents[lane_row] > plan.lanes and _strip_limit(plan, lane_row) > 0
+
+
+def _strip_limit(plan: Schedule, lane_row: int) -> int:
+    """The most columns whose running state fits in scratch memory."""
+    ops = [term.op for term in plan.tree.within(lane_row) if isinstance(term.op, terms.Fold | terms.Scan)]
+    state = sum(2 * max(dtype.itemsize, 4) for op in ops for dtype in op.monoid.dtypes)
+    return SCRATCH_BYTES // max(state, 1) // plan.lanes * plan.lanes
+
+
+def _long_sweep(plan: Schedule, rows: list[int]) -> tuple[int, int] | None:
+    """The sweep to split and its tile, if the rows alone cannot occupy the cores."""
+    tree = plan.tree
+    sweeps = tree.children(rows[-1] if rows else ROOT)
+    if not sweeps or tree.serial:
+        return None
+    axis = max(sweeps, key=tree.work)
+    itemsize = _widest_access(tree, axis)
+    mode = plan.modes.get(rows[-1], Mode.SERIAL) if rows else Mode.SERIAL
+    rows_per_task = {Mode.SERIAL: 1, Mode.LANES: plan.lanes, Mode.STRIP: _STRIP_BYTES[0] // itemsize}[mode]
+    elements = max(tree.trips(term.loop) for term in tree.within(axis))
+    if tree.trips(tree.parent(axis)) >= _FEW_TASKS * rows_per_task or elements < _LONG_SWEEP:
+        return None
+    scans = [term.op for term in tree.terms if isinstance(term.op, terms.Scan) and term.op.axis == axis]
+    if any(scan.ordered or mode is Mode.STRIP for scan in scans):
+        return None
+    # The rows count too, as they may be interleaved: each then finds its tile in the cache.
+    step = elements // tree.extents[axis]
+    tile = most((_SCAN_TILE_BYTES // itemsize if scans else _FOLD_TILE) // step, 1)
+    if not scans:
+        tile = most(tile, -(-tree.extents[axis] // _MOST_PARTIAL_RESULTS))
+    if axis in plan.modes or mode is not Mode.SERIAL:
+        tile = round_up(tile, 256)  # whole groups of lanes, and far fewer partial results than elements
+    return (axis, tile) if tile < tree.extents[axis] else None
+
+
+def _tile_rows(plan: Schedule, rows: list[int], threads: int) -> None:
+    tree, extents = plan.tree, plan.nest.extents
+    tiles = dict.fromkeys(rows, 1)
+    plan.tiles |= tiles
+    if not rows:
+        return
+    last, mode = rows[-1], plan.modes.get(rows[-1], Mode.SERIAL)
+    if mode is Mode.STRIP:
+        narrowest, widest = (size // _widest_access(tree, last) for size in _STRIP_BYTES)
+        shares = 1 if plan.split is not None else -(-threads * extents[last] // tree.trips(last))
+        strips = round_up(-(-extents[last] // widest), shares)
+        width = round_up(most(-(-extents[last] // strips), narrowest // 4), plan.lanes)
+        tiles[last] = least(width, _strip_limit(plan, last))
+    elif plan.split is not None:
+        tiles[last] = 1 if mode is Mode.SERIAL else plan.lanes
+    elif mode is Mode.LANES and len(rows) > 1 and (reads := lanes.transposed_reads(tree, last, rows[-2])):
+        plan.staged = reads[:2]
+        side = _TRANSPOSED_TILE_BYTES // max(4, *(read.dtype.itemsize for read in plan.staged))
+        tiles[last], tiles[rows[-2]] = side, side // (4 * len(plan.staged))
+    else:
+        work = most(tree.work(), 1)
+        task_work = least(most(work // (32 * threads), _TASK_WORK[0]), _TASK_WORK[1])
+        room = most(task_work * tree.trips(last) // work, 1)
+        for row in reversed(rows):
+            pieces = -(-extents[row] // room)
+            tiles[row] = round_up(-(-extents[row] // pieces), plan.lanes if row in plan.modes else 1)
+            room = most(room // extents[row], 1)
+    plan.tiles |= tiles

@@ -1,0 +1,94 @@
+"""Which loops run over lanes: a small cost model, minimised over the tree of loops.
+
+Lanes along a row pay for a reduction across the lanes and for a ragged tail. Lanes across rows pay
+for gathers, unless the rows are neighbours in memory.
+"""
+
+from lazyexpr.compiler.maths.elements import register_type
+from lazyexpr.compiler.plan import terms
+from lazyexpr.compiler.plan.terms import ROOT, LoopTree, Term
+
+# In the units of Operator.cost.
+_LOOP_ENTRY = 4
+_REDUCTION_ACROSS_LANES = 10
+_RAGGED_READ, _RAGGED_WRITE = 2, 12
+_DISTANT_BYTES = 1024  # from this stride on, gathered lanes compete for the same cache sets
+
+
+def natural_width(tree: LoopTree, vector_bytes: int) -> int:
+    """How many of the kernel's widest values fit in a register."""
+    varying = [register_type(term.dtype).itemsize for term in tree.terms if term.axes]
+    return vector_bytes // max(varying, default=vector_bytes)
+
+
+def is_scattered(term: Term, axis: int) -> bool:
+    """Whether lanes along `axis` would make this term touch memory one element at a time."""
+    op = term.op
+    if not isinstance(op, terms.Read | terms.Write):
+        return False
+    computed = term.operands[isinstance(op, terms.Write) :]
+    return abs(op.offset.step(axis)) not in (0, op.dtype.itemsize) or any(axis in c.axes for c in computed)
+
+
+def transposed_reads(tree: LoopTree, lane_row: int, row: int) -> list[Term]:
+    """The reads that lanes along `lane_row` would gather, though they are dense along `row`."""
+    if tree.children(lane_row) or min(tree.extents[lane_row], tree.extents[row]) < 16:
+        return []
+    return [
+        term
+        for term in tree.terms
+        if isinstance(term.op, terms.Read)
+        and not term.operands
+        and is_scattered(term, lane_row)
+        and term.op.offset.step(row) == term.op.dtype.itemsize <= 8
+    ]
+
+
+def is_lone_row(tree: LoopTree, axis: int) -> bool:
+    return tree.parent(axis) == ROOT and not tree.children(axis)
+
+
+def choose_lane_axes(tree: LoopTree, width: int) -> set[int]:
+    return _cheapest(tree, ROOT, width)[1]
+
+
+def _cheapest(tree: LoopTree, axis: int, width: int) -> tuple[float, set[int]]:
+    own = sum(term.cost + 2 * isinstance(term.op, terms.Scan) for term in tree.terms if term.loop == axis)
+    children = [_cheapest(tree, child, width) for child in tree.children(axis)]
+    cost = tree.trips(axis) * (own + 1 + _LOOP_ENTRY * len(children)) + sum(cost for cost, _ in children)
+    serial = cost, set().union(*(axes for _, axes in children))
+    return (
+        serial
+        if axis == ROOT or axis in tree.serial
+        else min(serial, (_cost_in_lanes(tree, axis, width), {axis}), key=lambda c: c[0])
+    )
+
+
+def _cost_in_lanes(tree: LoopTree, axis: int, width: int) -> float:
+    extent = tree.extents[axis]
+    # A lone row is priced as if it were long, so that its kernel does not depend on its length.
+    is_lone = is_lone_row(tree, axis)
+    groups = extent / width if is_lone else -(-extent // width)
+    total = 0.0
+    for term in tree.within(axis):
+        op = term.op
+        rows = tree.trips(term.loop) / extent
+        each, once = float(term.cost), 0.0
+        if isinstance(op, terms.Read | terms.Write) and axis in term.axes:
+            if is_scattered(term, axis):
+                distant = abs(op.offset.step(axis)) >= _DISTANT_BYTES
+                each = width * (1.3 if isinstance(op, terms.Read) else 1.6) * (3 if distant else 1)
+                for outer in tree.paths[term.loop]:
+                    if outer > axis and outer not in term.axes:
+                        rows /= tree.extents[outer]  # gathered once, and kept
+            elif not is_lone and extent % width:
+                once = _RAGGED_READ if isinstance(op, terms.Read) else _RAGGED_WRITE
+        elif isinstance(op, terms.Fold | terms.Scan) and term.loop == axis:
+            if isinstance(op, terms.Scan):
+                each *= 4 * width if op.ordered else 2 * width.bit_length()
+            elif op.monoid.commutes:
+                once = _REDUCTION_ACROSS_LANES + term.cost * width.bit_length()
+            else:
+                each *= 2 * width.bit_length()
+        total += rows * (groups * each + (0 if is_lone else once))
+    return total

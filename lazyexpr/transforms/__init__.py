@@ -1,0 +1,1 @@
+"""Functions of the user's functions: `grad` in `autodiff`, and `fuse` in `tracing`."""
