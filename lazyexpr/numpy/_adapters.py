@@ -14,13 +14,14 @@ import numpy as np
 from lazyexpr.api.core.handle import VALUE, Handle
 from lazyexpr.api.core.numpy_calls import Function
 from lazyexpr.api.protocols.numpy_ufuncs import OPERATOR_OF
+from lazyexpr.api.protocols.registry import Work
 from lazyexpr.dtypes import F64
 from lazyexpr.engine.recording import state
 from lazyexpr.engine.retention import COSTLY
 from lazyexpr.expression.observers import active
 from lazyexpr.numpy import _sizes, _tensors
 from lazyexpr.numpy._array import Array, adopted
-from lazyexpr.numpy._calls import Call, Work, is_transformed
+from lazyexpr.numpy._calls import Call, is_transformed
 
 _ndarray = np.ndarray
 _CONVERSIONS = {"numpy.asarray", "numpy.asanyarray", "numpy.ascontiguousarray"}

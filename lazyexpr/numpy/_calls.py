@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import enum
 import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,6 +12,7 @@ import numpy as np
 from lazyexpr.api.core.handle import Handle, is_for_numpy
 from lazyexpr.api.core.numpy_calls import Function
 from lazyexpr.api.core.operands import shared_tensor
+from lazyexpr.api.protocols.registry import Work
 from lazyexpr.api.shortcuts.masking import Masked
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.counters import count_fallback
@@ -32,17 +32,6 @@ _SILENT_MODES = frozenset({"ignore", "warn"})
 REFUSALS = ArithmeticError, IndexError, TypeError, ValueError
 _MOST_FUSED_OPERANDS = 32
 _NO_OPTIONS: Mapping[str, Any] = {}
-
-
-class Work(enum.Enum):
-    ELEMENTWISE = enum.auto()  # makes a new array; a selection under a mask may stay one
-    COMPUTES = enum.auto()  # makes a new array, and only reads its arguments
-    REDUCES = enum.auto()  # the same, and leaves nothing that could be fused into later work
-    SWEEPS = enum.auto()  # the same, and NumPy is as quick at any size, unless there is pending work to fuse
-    UPDATES = enum.auto()  # writes to its first argument, element by element
-    ASSIGNS = enum.auto()  # `x[key] = value`, with pending work in it
-    WRITES = enum.auto()  # to one of its arguments
-    ANYTHING = enum.auto()  # such as returning a view
 
 
 _ONLY_READING = (Work.ELEMENTWISE, Work.COMPUTES, Work.REDUCES, Work.SWEEPS)

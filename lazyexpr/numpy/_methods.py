@@ -14,12 +14,13 @@ from numpy.typing import NDArray
 
 from lazyexpr.api.core.handle import export, export_pointer
 from lazyexpr.api.core.numpy_calls import Function, parameters_of
-from lazyexpr.api.protocols import misreadings, numpy_functions, numpy_ufuncs
+from lazyexpr.api.protocols import misreadings, numpy_ufuncs
+from lazyexpr.api.protocols.registry import LAZY, WORK, Work
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.expression.operations import LOAD
 from lazyexpr.numpy import _sizes, _subscripts
 from lazyexpr.numpy._array import Array, array_of, present
-from lazyexpr.numpy._calls import REFUSALS, Call, Work, is_checking_floats, is_transformed
+from lazyexpr.numpy._calls import REFUSALS, Call, is_checking_floats, is_transformed
 
 _BINARY = "add sub mul truediv floordiv mod pow and or xor lshift rshift".split()  # noqa: SIM905
 _COMPARISONS = "lt le gt ge eq ne".split()  # noqa: SIM905
@@ -37,7 +38,7 @@ _WORK = {
         Work.WRITES: "copyto fill",
     }.items()
     for name in names.split()
-}
+} | WORK
 # These gain nothing from waiting. An index must be checked at once, and a product needs its operands whole.
 _LEFT_TO_NUMPY = {"dot", "matmul", "take", "take_along_axis"}
 _FUSED_METHODS = {
@@ -93,7 +94,7 @@ def array_function(
     call, name = Call(arguments, options), f"{function.__module__}.{function.__name__}"
     if not call.arrays:  # it lies in a container that we do not look into, so NumPy must convert it
         return getattr(function, "_implementation", function)(*arguments, **options)
-    is_ours = function in numpy_functions.LAZY and function.__name__ not in _LEFT_TO_NUMPY
+    is_ours = function in LAZY and function.__name__ not in _LEFT_TO_NUMPY
     return call.run(
         name, function if is_ours else None, function, _work(function.__name__, function, arguments, options)
     )

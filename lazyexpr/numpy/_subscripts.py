@@ -11,6 +11,7 @@ import numpy as np
 from lazyexpr.api.core.handle import WRITABLE, Handle, view
 from lazyexpr.api.core.operands import is_fresh
 from lazyexpr.api.protocols import misreadings
+from lazyexpr.api.protocols.registry import Work
 from lazyexpr.api.shortcuts import masking
 from lazyexpr.counters import count_fallback
 from lazyexpr.dtypes import SUPPORTED
@@ -18,7 +19,7 @@ from lazyexpr.expression import views
 from lazyexpr.expression.operations import LOAD
 from lazyexpr.numpy import _sizes
 from lazyexpr.numpy._array import Array, adopted, array_of
-from lazyexpr.numpy._calls import Call, Work, is_transformed
+from lazyexpr.numpy._calls import Call, is_transformed
 
 _ndarray = np.ndarray
 _NUMBERS = frozenset({bool, int, float, complex, *(dtype.type for dtype in SUPPORTED)})

@@ -21,7 +21,8 @@ from lazyexpr.api.functions import (
     scans,
     shapes,
 )
-from lazyexpr.api.protocols.numpy_compositions import COMPOSITIONS
+from lazyexpr.api.protocols import families  # noqa: F401  (they enter themselves)
+from lazyexpr.api.protocols.registry import LAZY
 from lazyexpr.engine.numbers import TracedNumber
 
 _NAMESAKES: tuple[Function, ...] = (
@@ -39,14 +40,12 @@ _NAMESAKES: tuple[Function, ...] = (
     *(shapes.moveaxis, shapes.permute_dims, shapes.ravel, shapes.reshape, shapes.squeeze, shapes.swapaxes),
 )
 
-# Ours for each of NumPy's. They take their parameters in the same order, as far as they go.
-LAZY: dict[Function, Function] = {
+LAZY |= {
     **{getattr(np, ours.__name__): ours for ours in _NAMESAKES},
     np.amax: reductions.max,
     np.amin: reductions.min,
     np.around: elementwise.round,
     np.lib.stride_tricks.sliding_window_view: rearranging.sliding_window_view,
-    **COMPOSITIONS,
 }
 
 

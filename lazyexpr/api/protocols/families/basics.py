@@ -1,8 +1,4 @@
-"""NumPy's everyday functions that are a line or two of ours, so that they fuse like any expression.
-
-Each is named as in NumPy and is reached through NumPy's dispatch. One that returns NotImplemented, or
-lacks a parameter, leaves that call to NumPy.
-"""
+"""NumPy's everyday functions that are a line or two of ours, so that they fuse like any expression."""
 
 from __future__ import annotations
 
@@ -17,14 +13,8 @@ from lazyexpr.api.core.maps import root_of_size
 from lazyexpr.api.core.numpy_calls import Function
 from lazyexpr.api.core.operands import tensor_of
 from lazyexpr.api.functions import creation, elementwise, joining, rearranging, reductions, shapes
+from lazyexpr.api.protocols.registry import LAZY, serves
 from lazyexpr.engine.numbers import WEAK
-
-COMPOSITIONS: dict[Function, Function] = {}
-
-
-def _composes(function: Function) -> Function:
-    COMPOSITIONS[getattr(np, function.__name__)] = function
-    return function
 
 
 def _from_layout(function: Function) -> Function:
@@ -43,9 +33,9 @@ for _question in (
     *(np.size, np.result_type, np.can_cast, np.common_type, np.iscomplexobj, np.isrealobj),
     *(np.tril_indices_from, np.triu_indices_from),
 ):
-    COMPOSITIONS[_question] = _from_layout(_question)
-COMPOSITIONS[np.shape] = lambda x: x.shape
-COMPOSITIONS[np.ndim] = lambda x: x.ndim
+    LAZY[_question] = _from_layout(_question)
+LAZY[np.shape] = lambda x: x.shape
+LAZY[np.ndim] = lambda x: x.ndim
 
 
 def _made_like(
@@ -70,12 +60,12 @@ def _like(make: Function, make_like: Function) -> Function:
     return function
 
 
-COMPOSITIONS[np.empty_like] = _like(creation.empty, creation.empty_like)
-COMPOSITIONS[np.zeros_like] = _like(creation.zeros, creation.zeros_like)
-COMPOSITIONS[np.ones_like] = _like(creation.ones, creation.ones_like)
+LAZY[np.empty_like] = _like(creation.empty, creation.empty_like)
+LAZY[np.zeros_like] = _like(creation.zeros, creation.zeros_like)
+LAZY[np.ones_like] = _like(creation.ones, creation.ones_like)
 
 
-@_composes
+@serves()
 def full_like(
     x: Any, fill_value: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None, device: Any = None
 ) -> Any:
@@ -87,60 +77,60 @@ def _at_least(ndim: int, x: Any) -> Any:
     return x if x.ndim >= ndim else x[(None,) * (ndim - x.ndim)]
 
 
-@_composes
+@serves()
 def atleast_1d(x: Any) -> Any:
     return _at_least(1, x)
 
 
-@_composes
+@serves()
 def atleast_2d(x: Any) -> Any:
     return _at_least(2, x)
 
 
-@_composes
+@serves()
 def vstack(arrays: Sequence[Any], *, dtype: Any = None) -> Any:
     return joining.concat([_at_least(2, x) for x in arrays], dtype=dtype)
 
 
-@_composes
+@serves()
 def hstack(arrays: Sequence[Any], *, dtype: Any = None) -> Any:
     tensors = [_at_least(1, x) for x in arrays]
     return joining.concat(tensors, int(tensors[0].ndim > 1), dtype=dtype)
 
 
-@_composes
+@serves()
 def column_stack(arrays: Sequence[Any]) -> Any:
     return joining.concat([x if np.ndim(x) > 1 else _at_least(2, x).T for x in arrays], 1)
 
 
-@_composes
+@serves()
 def append(x: Any, values: Any, axis: int | None = None) -> Any:
     return joining.concat([tensor_of(x), tensor_of(values)], axis)
 
 
-@_composes
+@serves()
 def flipud(x: Any) -> Any:
     return x[::-1] if x.ndim else NotImplemented
 
 
-@_composes
+@serves()
 def fliplr(x: Any) -> Any:
     return x[:, ::-1] if x.ndim > 1 else NotImplemented
 
 
-@_composes
+@serves()
 def outer(left: Any, right: Any, out: Any = None) -> Any:
     return np.multiply(
         shapes.reshape(tensor_of(left), (-1, 1)), shapes.reshape(tensor_of(right), -1), out=out
     )
 
 
-@_composes
+@serves()
 def ptp(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return reductions.max(x, axis, keepdims=keepdims) - reductions.min(x, axis, keepdims=keepdims)
 
 
-@_composes
+@serves()
 def isclose(x: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
     if b.__class__ in WEAK:
         b = b * 1.0
@@ -151,17 +141,17 @@ def isclose(x: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
     return close | (np.isnan(x) & np.isnan(b)) if equal_nan else close
 
 
-@_composes
+@serves()
 def allclose(*arguments: Any, **options: Any) -> bool:
     return bool(reductions.all(isclose(*arguments, **options)))
 
 
-@_composes
+@serves()
 def where(condition: Any, *choices: Any) -> Any:
     return NotImplemented if any(x is None for x in choices) else elementwise.where(condition, *choices)
 
 
-@_composes
+@serves()
 def copyto(destination: Any, source: Any, *, where: Any = True) -> Any:
     if not isinstance(destination, Handle) or not destination._node.layout.shape:
         return NotImplemented
@@ -178,7 +168,7 @@ def copyto(destination: Any, source: Any, *, where: Any = True) -> Any:
     return None
 
 
-@_composes
+@serves()
 def meshgrid(*vectors: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Any:
     if not copy:
         return NotImplemented
@@ -200,4 +190,4 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
     return NotImplemented
 
 
-COMPOSITIONS[np.linalg.norm] = _norm
+LAZY[np.linalg.norm] = _norm
