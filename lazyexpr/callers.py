@@ -4,11 +4,20 @@ import dis
 import functools
 import sys
 from collections.abc import Iterator
+from contextvars import ContextVar
 from types import CodeType, FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 Instruction = tuple[CodeType, int]
 Site = tuple[object, ...]
+# The user's instruction that built a node, and a number that tells apart the nodes which one call builds.
+# That is negative for the nodes of a gradient, whose instruction is the one that they differentiate.
+Origin = tuple[CodeType, int, int]
+
+# Finding an origin takes a twentieth of a small statement's time, so a long loop of those goes without.
+keeps_origins = True
+backward_origin: ContextVar[Origin | None] = ContextVar("backward_origin", default=None)
+_users_files: dict[str, bool] = {}  # looking here is quicker than asking a frame for its module
 
 
 class Line(NamedTuple):
@@ -49,15 +58,44 @@ def _frames() -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def _is_users(frame: FrameType) -> bool:
+def is_users(frame: FrameType) -> bool:
     return frame.f_globals.get("__name__", "").partition(".")[0] not in ("lazyexpr", "numpy")
 
 
 def users_line() -> Line:
     """The innermost line that is neither ours nor NumPy's."""
-    for frame in filter(_is_users, _frames()):
+    for frame in filter(is_users, _frames()):
         return Line(frame.f_code.co_filename, frame.f_lineno)
     return NOWHERE.line
+
+
+def origin() -> Origin | None:
+    """For the function that makes a node's tensor, which the user never calls directly."""
+    if backward := backward_origin.get():
+        return backward
+    try:
+        frame: Any = sys._getframe(3)
+        route = 0
+        while True:
+            code = frame.f_code
+            try:
+                if _users_files[code.co_filename]:
+                    return code, frame.f_lasti, route
+                route += frame.f_lasti
+                frame = frame.f_back
+            except KeyError:
+                _users_files[code.co_filename] = is_users(frame)
+    except (ValueError, AttributeError):  # the stack has run out, as on a thread that began in this library
+        return None
+
+
+def is_part_of(inner: Origin | None, outer: Origin | None) -> bool:
+    """Whether an operand was built on the way to its user, by one call and not a turn earlier."""
+    if inner is None or outer is None:
+        return outer is not None
+    if inner[0] is not outer[0] or inner[1] != outer[1]:
+        return False
+    return inner[2] == outer[2] if min(inner[2], outer[2]) < 0 else inner[2] != outer[2]
 
 
 def site() -> Site:
@@ -78,7 +116,7 @@ def site() -> Site:
 
 def position() -> Position:
     # No frame is kept, since this function's own would make a cycle that held every caller's variables.
-    stack = [(_is_users(frame), (frame.f_code, frame.f_lasti)) for frame in _frames()]
-    depth = next((place for place, (is_users, _) in enumerate(stack, 1) if is_users), len(stack))
+    stack = [(is_users(frame), (frame.f_code, frame.f_lasti)) for frame in _frames()]
+    depth = next((place for place, (is_theirs, _) in enumerate(stack, 1) if is_theirs), len(stack))
     instructions = [instruction for _, instruction in stack]
     return Position(users_line(), tuple(instructions[:depth]), tuple(instructions[depth:]))

@@ -41,6 +41,8 @@ def guard(root: Node, may_seal: bool = True) -> bool:
         needs_position = any(_is_large(node) or node.layout.device != "cpu" for node in loads)
         here = callers.position() if needs_position else callers.NOWHERE  # a small copy is simply compared
         twins = {node: _twin(node, here) for node in loads}
+        for node, twin in twins.items():
+            twin.origin, twin.stands_for = node.origin, (node.layout, node.address, node.handle)
         for node in nodes:
             node.swap_inputs(twins)
         for node in nodes:

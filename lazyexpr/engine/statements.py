@@ -4,10 +4,13 @@ Turning a graph into a program orders it, merges its equal parts and decides wha
 is done once for each *outline*: the nodes listed as they come, which takes a single short loop.
 """
 
+import math
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from lazyexpr import callers
 from lazyexpr.compiler.operators import Operator
+from lazyexpr.counters import profiler, spends
 from lazyexpr.engine import eager, failures, recording, seals
 from lazyexpr.engine.overlap import overlaps
 from lazyexpr.engine.retention import element_cost, standing, worth_storing
@@ -21,13 +24,26 @@ from lazyexpr.runtime.runner import Run
 Write = tuple[Node, Node]  # a load of the destination, and a value of its shape and dtype
 
 _MOST_RECIPES = 1024
+_RUNS_WITH_ORIGINS = 1000  # of a small statement; see `callers.keeps_origins`
+_SMALL_WORK = 1 << 19  # in the units of Operator.cost
 
 
 class Recipe:
     """All that follows from an outline. It names nodes by their places in that."""
 
-    __slots__ = ("extras", "leaf_order", "only_maps", "plan", "program", "run", "thread_count", "work")
+    __slots__ = (
+        "extras",
+        "leaf_order",
+        "only_maps",
+        "patience",
+        "plan",
+        "program",
+        "run",
+        "thread_count",
+        "work",
+    )
 
+    @spends("planning")
     def __init__(self, statement: "Statement", spent: Collection[Node], thread_count: int) -> None:
         capture = statement.capture()
         extras = worth_storing(capture, statement.results, spent)
@@ -41,6 +57,7 @@ class Recipe:
         self.extras = [places[node] for node in extras]  # results that are stored on the way
         self.work = sum(node.layout.size * (element_cost(node) or 1) for node in capture.positions)
         self.only_maps = capture.only_maps  # so it cannot fail, and computing it twice gives one value
+        self.patience = _RUNS_WITH_ORIGINS if self.work < _SMALL_WORK else math.inf
         self.thread_count = thread_count
         self.plan: Executable | None = None  # until it is first run, as `explain` must compile nothing
         self.run: Run  # takes the data of the outline's leaves, and then the addresses of the stores
@@ -102,13 +119,8 @@ class Statement:
             outline.append(tuple(map(dict(zip(data, range(len(data)), strict=True)).get, data)))
         if not is_plain:
             outline += [standing(node, pending, spent) for node in pending]
-        self.writes, self.results, self.leaves, self.data, self.pending = (
-            writes,
-            results,
-            leaves,
-            data,
-            pending,
-        )
+        self.writes, self.results = writes, results
+        self.leaves, self.data, self.pending = leaves, data, pending
         recipe = _recipes.get(key := tuple(outline))
         if recipe is None:
             if len(_recipes) >= _MOST_RECIPES:
@@ -147,6 +159,13 @@ class Statement:
         # Seals are best checked afterwards, in case of a writer at work now. But a write cannot be undone.
         if sealed := seals.among(self.leaves) if seals.live else ():
             seals.verify(sealed, only_mapping=not writes)
+        if profile := profiler():
+            profile.will_run(self)
+        elif recipe.patience:
+            recipe.patience -= 1
+            callers.keeps_origins = True
+        elif callers.keeps_origins:
+            callers.keeps_origins = False
         try:
             if eager.ENABLED:
                 storages = eager.run(self.capture(), writes, results)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from lazyexpr.counters import count_copy, totals
+from lazyexpr.counters import count_copy, count_reason
 from lazyexpr.engine import eager, guards, recording
 from lazyexpr.engine.evaluation import COPY, copy_of, evaluate, lock, pending
 from lazyexpr.engine.overlap import any_overlap
@@ -84,7 +84,7 @@ def _perform_among_readers(writes: Sequence[Write], spent: Collection[Node], obs
         with interrupts.Deferred():
             _perform(statement, spent, outdated, obstacle)
     else:
-        totals.reasons["cut: readers of a long write are computed first, in case it is interrupted"] += 1
+        count_reason("cut: readers of a long write are computed first, in case it is interrupted")
         evaluate(dependents)
         _perform(Statement(writes, [], spent), spent, outdated, obstacle)
 

@@ -19,6 +19,7 @@ from lazyexpr.expression.layout import Layout
 from lazyexpr.expression.operations import LOAD, SCALAR, Operation, Reindex
 
 if TYPE_CHECKING:
+    from lazyexpr.callers import Origin
     from lazyexpr.runtime.memory import Extent, Storage
 
 # A node's weight counts it as one and a load as several, or more if it pins much memory.
@@ -40,7 +41,9 @@ class Node:
         "is_unguarded",
         "layout",
         "op",
+        "origin",
         "runs",
+        "stands_for",
         "storage",
         "unwatched",
         "users",
@@ -52,12 +55,14 @@ class Node:
     address: int  # of a load's first element
     is_unguarded: Any  # true if it reads memory that others can write; for a load, its storage's `doors`
     data: bytes  # what a kernel receives for a leaf: a load's address or a scalar's value
+    stands_for: tuple[Layout, int, ref[Any] | None]  # if it guards open memory: that load's place and handle
 
     def __init__(self, op: Operation, inputs: tuple[Node, ...], layout: Layout) -> None:
         self.op = op
         self.layout = layout
         self.users: list[ref[Node]] = []
         self.handle: ref[Any] | None = None  # the tensor whose value this is
+        self.origin: Origin | None = None  # for pictures and profiles, if it has had a tensor
         self.unwatched = False  # a load that its storage does not list as having users
         self.runs = 0  # how many plans have computed it on the way to something else
         self.inputs = inputs

@@ -15,7 +15,7 @@ from lazyexpr.api.core.operands import shared_tensor
 from lazyexpr.api.protocols.registry import Work
 from lazyexpr.api.shortcuts.masking import Masked
 from lazyexpr.api.tensor import Tensor
-from lazyexpr.counters import count_fallback
+from lazyexpr.counters import count_fallback, timed
 from lazyexpr.dtypes import is_supported
 from lazyexpr.engine import recording
 from lazyexpr.engine.evaluation import evaluate
@@ -138,7 +138,7 @@ class Call:
             evaluate(pending)
         lend = Array._for_reading if self.is_plain and work in _ONLY_READING else Array._ndarray
         ndarrays = {id(array): lend(array) for array in self.arrays}
-        result = self._restored(self._applied(theirs, ndarrays), ndarrays)
+        result = self._restored(self._applied(timed("numpy", theirs), ndarrays), ndarrays)
         return adopted(result, [*self.arguments, *self.options.values()])
 
     def _applied(self, function: Function, stand_ins: dict[int, Any]) -> Any:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from lazyexpr import locks
 from lazyexpr.compiler.codegen.cpu.target import ENTRY, InstructionSet
 from lazyexpr.compiler.ir.kernel import Kernel
-from lazyexpr.counters import totals
+from lazyexpr.counters import spends, totals
 from lazyexpr.runtime import disk_cache, interrupts, jit, sources
 
 # In the units of Operator.cost.
@@ -49,6 +49,7 @@ def _key(name: str, is_quick: bool) -> str:
     return f"{jit.version()}\n{jit.host()}\n{sources.fingerprint()}\n{name}\n{is_quick}"
 
 
+@spends("compiling")
 def library(name: str, write: Callable[[], str], is_quick: bool) -> jit.Library:
     """`name` must tell this code from all else that the package can write."""
     return jit.Library(disk_cache.cached(_key(name, is_quick), lambda: jit.object_code(write(), is_quick)))
@@ -74,10 +75,7 @@ class Compiled:
         if forced or work >= _WORTH_WAITING * threads:
             self._finish()
         elif not self._quick:
-            if code := disk_cache.read("kernels", _key(self._name, False)):
-                self.final = Build.of(jit.Library(code))
-            else:
-                self._quick = Build.of(self._library(is_quick=True))
+            self._begin()
 
     def for_launch(self, work: int) -> Build:
         """The best build so far, once `prepare` has been called."""
@@ -95,6 +93,14 @@ class Compiled:
         assert build
         return build
 
+    @spends("compiling")
+    def _begin(self) -> None:
+        if code := disk_cache.read("kernels", _key(self._name, False)):
+            self.final = Build.of(jit.Library(code))
+        else:
+            self._quick = Build.of(self._library(is_quick=True))
+
+    @spends("compiling")
     def _finish(self) -> None:
         code = self._tuned_code
         self.final = Build.of(jit.Library(code) if code else self._library(is_quick=forced == "quick"))
@@ -114,6 +120,7 @@ class Compiled:
             totals.compiles += 1
         return builds.llvm_ir(self._kernel, instructions(), is_quick, self._is_stoppable)
 
+    @spends("compiling")
     def _start_tuner(self) -> None:
         _tuners[:] = [tuner for tuner in _tuners if tuner.is_alive()]
         if len(_tuners) >= _MOST_TUNERS:

@@ -14,7 +14,7 @@ from lazyexpr import locks
 from lazyexpr.compiler.codegen.cpu.pool import MOST_QUEUES
 from lazyexpr.compiler.plan.processor import SCRATCH_BYTES, Cpu
 from lazyexpr.compiler.plan.steps import Call, Launch, Steps
-from lazyexpr.counters import totals
+from lazyexpr.counters import launched, profiler, totals
 from lazyexpr.runtime import compiler, interrupts, memory, pool, workers
 from lazyexpr.runtime.runner import PreparingRunner, Run, Runner
 
@@ -78,15 +78,16 @@ class _ShortLaunch(Runner):
         return lambda items: start(sizes + join(pick(items)))
 
     def _alone(self) -> Callable[[bytes], None]:
-        kernel, work, everything = (
-            self._kernel,
-            self._launch.work,
-            _share(workers.scratch, 0, self._launch.tasks, 1),
-        )
+        kernel, launch, work = self._kernel, self._launch, self._launch.work
+        everything = _share(workers.scratch, 0, launch.tasks, 1)
 
         def start(arguments: bytes) -> None:
             totals.launches += 1
-            (kernel.final or kernel.for_launch(work)).call(arguments, everything)
+            build = kernel.final or kernel.for_launch(work)
+            if profile := profiler():  # `launched`, less one call
+                profile.launch(launch, build.call, arguments, everything)
+            else:
+                build.call(arguments, everything)
 
         return start
 
@@ -98,7 +99,7 @@ class _ShortLaunch(Runner):
             totals.launches += 1
             totals.threaded_launches += 1
             build = kernel.final or kernel.for_launch(work)
-            workers.shared_pool().run(build, arguments, 0, tasks, threads, queues)
+            launched(self._launch, workers.shared_pool().run)(build, arguments, 0, tasks, threads, queues)
 
         return start
 
@@ -112,7 +113,7 @@ class _LargeLaunch(PreparingRunner):
         super().__init__()
 
     def prepared(self) -> Run:
-        launch, run_tasks = self._launch, self._prepared_tasks()
+        launch, run_tasks = self._launch, launched(self._launch, self._prepared_tasks())
         control = np.zeros(launch.control_bytes // 8, np.int64) if launch.control_bytes else None
 
         def run(slots: list[bytes]) -> None:
@@ -196,4 +197,4 @@ def _call_library(call: Call, slots: list[bytes]) -> None:
     )
     totals.library_calls += 1
     with np.errstate(all="ignore"):
-        call.function(*operands, out=result)
+        launched(call, functools.partial(call.function, out=result))(*operands)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import TYPE_CHECKING, Any
 
-from lazyexpr.counters import totals
+from lazyexpr.counters import count_reason, spends, totals
 from lazyexpr.runtime import memory
 from lazyexpr.runtime.runner import Runner
 
@@ -32,12 +32,13 @@ class Executable:
         runs = [runner.prepared() for runner in self._runners]
         totals.temporary_bytes += sum(self.steps.temporaries)
         for reason in self._reasons:
-            totals.reasons[reason] += 1
+            count_reason(reason)
         for run in runs:
             run(slots)
 
 
 @functools.lru_cache(maxsize=1024)
+@spends("planning")
 def executable(program: tuple[Any, ...], outputs: tuple[Output, ...], thread_count: int) -> Executable:
     # The compiler is imported when it is first needed, and each backend only by those who use it.
     from lazyexpr.runtime import plans

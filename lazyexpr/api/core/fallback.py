@@ -25,7 +25,7 @@ from lazyexpr.api.core.operands import (
     tensor_of,
     tensors_in,
 )
-from lazyexpr.counters import count_fallback
+from lazyexpr.counters import count_fallback, timed
 from lazyexpr.dtypes import is_supported
 from lazyexpr.engine import writes
 from lazyexpr.engine.evaluation import evaluate
@@ -63,7 +63,8 @@ def fall_back(
 
     loan = _Loan(tensors, written, views_are_read_only)
     with np.errstate(all="ignore" if tensors else None):
-        results = function(*loan.lent(arguments), **{key: loan.lent(x) for key, x in options.items()})
+        lent_options = {key: loan.lent(x) for key, x in options.items()}
+        results = timed("numpy", function)(*loan.lent(arguments), **lent_options)
     loan.arguments = [*arguments, *options.values()]
     results = loan.returned(results)
     if not loan.is_transparent:

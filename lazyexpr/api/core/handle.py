@@ -15,6 +15,7 @@ from weakref import ref
 import numpy as np
 from numpy.typing import NDArray
 
+from lazyexpr import callers
 from lazyexpr.compiler.operators import OPERATORS, Operator
 from lazyexpr.engine import eager, growth, guards, pinning, recording, transfers, writes
 from lazyexpr.engine.evaluation import evaluate, lock
@@ -74,6 +75,8 @@ def wrap(node: Node, access: Access = WRITABLE) -> Tensor:
     tensor._base = None
     tensor._access = access
     node.handle = ref(tensor)
+    if callers.keeps_origins:
+        node.origin = callers.origin()
     if node.op is not LOAD and (
         type(node.op) is not Operator
         or node.weight > growth.BUDGET
@@ -127,6 +130,8 @@ def view(tensor: Tensor, layout: Layout, offset: int = 0, access: Access | None 
     new._base = base = tensor if tensor._base is None else tensor._base
     new._access = access or tensor._access
     node.handle = ref(base)
+    if callers.keeps_origins:
+        node.origin = callers.origin()
     if node.inputs:
         growth.came_round(node, node.inputs, rereads=True)
     return new

@@ -8,7 +8,7 @@ from lazyexpr.compiler.ir.kernel import Carry, Kernel, walk
 from lazyexpr.compiler.plan.cuda_addressing import Addressing
 from lazyexpr.compiler.plan.cuda_lanes import WIDEST_ACCESS
 from lazyexpr.compiler.plan.steps import Launch
-from lazyexpr.counters import totals
+from lazyexpr.counters import launched, spends, totals
 from lazyexpr.runtime.cuda import buffers, driver, ptx
 from lazyexpr.runtime.cuda.driver import CudaError, Device, call
 from lazyexpr.runtime.memory import Storage
@@ -41,6 +41,7 @@ class _Function:
 
 
 @functools.lru_cache(maxsize=1024)
+@spends("compiling")
 def _function(kernel: Kernel, assumptions: cuda.Assumptions, gpu: Device) -> _Function:
     return _Function(ptx.compiled(kernel, assumptions, gpu.arch), gpu)
 
@@ -62,9 +63,11 @@ class Launcher(PreparingRunner):
         super().__init__()
 
     def prepared(self) -> Run:
+        queue = launched(self._launch, self._queue)
         if not self._own_bytes:
-            return self._queue
-        return functools.partial(self._queue, own=buffers.allocate(self._own_bytes, self._gpu.name))
+            return queue
+        own = buffers.allocate(self._own_bytes, self._gpu.name)
+        return lambda slots: queue(slots, own)
 
     def _variant(self, words: list[bytes]) -> _Function:
         """The code for pointers that are aligned as these are."""

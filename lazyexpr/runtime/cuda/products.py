@@ -7,7 +7,7 @@ from lazyexpr.compiler.operators import OPERATORS
 from lazyexpr.compiler.plan import planner
 from lazyexpr.compiler.plan.cuda_schedule import Gpu
 from lazyexpr.compiler.plan.steps import Call, Launch, Steps
-from lazyexpr.counters import totals
+from lazyexpr.counters import count_reason, launched, totals
 from lazyexpr.dtypes import F32, is_half
 from lazyexpr.expression import views
 from lazyexpr.expression.layout import Layout, dense
@@ -38,9 +38,9 @@ class Product(PreparingRunner):
                 int.from_bytes(slots[slot], "little") + offset for slot, offset, _ in self._call.arrays
             ]
             if self._in_cublas:
-                self._in_cublas(addresses)
+                launched(self._call, self._in_cublas)(addresses)
                 return
-            totals.reasons["a matrix product ran as a generated kernel, not in cuBLAS"] += 1
+            count_reason("a matrix product ran as a generated kernel, not in cuBLAS")
             addresses += [storage.address for storage in temporaries]
             for kernel in kernels:
                 kernel([address.to_bytes(8, "little") for address in addresses])

@@ -13,6 +13,7 @@ from lazyexpr.api.functions.creation import constant, iota
 from lazyexpr.api.functions.elementwise import where
 from lazyexpr.api.functions.gathers import gathered, scattered
 from lazyexpr.api.tensor import Tensor
+from lazyexpr.callers import backward_origin, is_part_of
 from lazyexpr.compiler.operators import Operator
 from lazyexpr.dtypes import I64, native
 from lazyexpr.expression import operations as ops
@@ -47,6 +48,7 @@ def backpropagate(seeds: Iterable[tuple[Step, Tensor]]) -> dict[Step, Tensor]:
     """The gradient of each argument that the seeds reach."""
     gradients: dict[Step, Tensor] = {}
     waiting: list[tuple[int, Step]] = []
+    calls: dict[Step, Step] = {}  # the last step of the composition that each is in, which pictures name
 
     def deliver(step: Step, g: Tensor) -> None:
         g = _summed_to(g, step.layout.shape).astype(native(step.layout.dtype), copy=False)
@@ -61,9 +63,16 @@ def backpropagate(seeds: Iterable[tuple[Step, Tensor]]) -> dict[Step, Tensor]:
     while waiting:
         _, step = heapq.heappop(waiting)
         if not isinstance(step.op, Argument):
-            for parent, g in zip(step.parents, _adjoint(step, gradients.pop(step)), strict=False):
-                if parent and g is not None:
-                    deliver(parent, g)
+            call = calls.get(step, step)
+            token = backward_origin.set(call.origin and (*call.origin[:2], -1 - call.number))
+            try:
+                for parent, g in zip(step.parents, _adjoint(step, gradients.pop(step)), strict=False):
+                    if parent and g is not None:
+                        deliver(parent, g)
+                        if is_part_of(parent.origin, call.origin):
+                            calls[parent] = call
+            finally:
+                backward_origin.reset(token)
     return gradients
 
 

@@ -9,6 +9,7 @@ from weakref import ref
 
 from lazyexpr.api.core.handle import CAST, READ_ONLY, VALUE, wrap
 from lazyexpr.api.tensor import Tensor
+from lazyexpr.callers import Origin
 from lazyexpr.engine import guards
 from lazyexpr.expression.layout import Layout, copy_order, dense
 from lazyexpr.expression.node import Node
@@ -62,9 +63,9 @@ class Saved:
 
     def tensor(self) -> Tensor:
         node = self._original if self._copy.inputs == (self._original,) else self._copy
-        handle = node.handle
+        handle, origin = node.handle, node.origin
         borrowed = wrap(node, READ_ONLY if node.layout.shape else VALUE)
-        node.handle = handle
+        node.handle, node.origin = handle, origin
         return borrowed
 
 
@@ -77,6 +78,7 @@ class Step:
     parents: tuple[Step | None, ...] = ()
     saved: Mapping[int, Saved] = field(default_factory=dict)
     operands: tuple[Layout, ...] = ()
+    origin: Origin | None = None
     number: int = field(default_factory=itertools.count().__next__)  # above those of its parents
 
     def value(self, place: int) -> Tensor:

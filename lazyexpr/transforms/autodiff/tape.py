@@ -82,7 +82,8 @@ class Tape:
                 return None
         places = needed_values(op, parents)
         saved = {place: Saved(node if place == RESULT else node.inputs[place]) for place in places}
-        return Step(op, node.layout, tuple(parents), saved, tuple(operand.layout for operand in node.inputs))
+        layouts = tuple(operand.layout for operand in node.inputs)
+        return Step(op, node.layout, tuple(parents), saved, layouts, node.origin)
 
     def _loaded(self, node: Node) -> Step | None:
         storage, layout = node.storage, node.layout
