@@ -37,7 +37,7 @@ class Generator:
     """
 
     def __init__(self, seed: int | None = None) -> None:
-        if seed is None and (recorder := recording.state.recorder):
+        if seed is None and (recorder := recording.recorder()):
             recorder.refusal = "it takes a seed from the system"
         self.seed = secrets.randbits(64) if seed is None else operator.index(seed)
         if not 0 <= self.seed < 1 << 64:

@@ -29,7 +29,7 @@ _uses: WeakKeyDictionary[memory.Storage, list[callers.Position]] = WeakKeyDictio
 
 def guard(root: Node, may_seal: bool = True) -> bool:
     """Returns false if that would have taken a seal, and none was allowed."""
-    if recording.state.recorder:  # a traced function's tensors are computed as it ends
+    if recording.recorder():  # a traced function's tensors are computed as it ends
         return True
     with lock:
         nodes = _unguarded(root)

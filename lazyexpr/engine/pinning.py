@@ -27,7 +27,7 @@ def is_bloated(graph: Collection[Node], result: Node) -> bool:
 def unpin() -> None:
     """If all graphs together are over the budget, compute the results that take much less than they pin."""
     global next_look
-    if recording.state.recorder:  # their kernels would become part of the trace
+    if recording.recorder():  # their kernels would become part of the trace
         return
     with lock:
         loads = all_loads_in_use()

@@ -1,7 +1,7 @@
-"""The hook through which `fuse` sees what the engine does on its thread."""
+"""The hook through which `fuse` sees what the engine does in its context."""
 
-import threading
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Protocol
 
 from lazyexpr.expression.node import Node
@@ -30,8 +30,12 @@ class Recorder(Protocol):
         """Python is about to take this node's truth value."""
 
 
-class _State(threading.local):
-    recorder: Recorder | None = None
+current: ContextVar[Recorder | None] = ContextVar("recorder", default=None)
+recorder = current.get
+
+
+class _State:
+    recorder = property(lambda self: current.get())
 
 
 state = _State()

@@ -176,7 +176,7 @@ class Statement:
                 for node in results:
                     storages.append(storage := memory.allocate(node.layout.nbytes, node.layout.device))
                     slots.append(storage.address.to_bytes(8, "little"))
-                if recorder := recording.state.recorder:
+                if recorder := recording.recorder():
                     recorder.will_run(plan, self.program_leaves(), [node for node, _ in writes], storages)
                 recipe.run(slots)
         except (IndexError, ValueError) as error:

@@ -23,7 +23,7 @@ def moved(node: Node, device: str) -> Node:
         return node
     with lock:
         evaluate([node])
-        if recorder := recording.state.recorder:
+        if recorder := recording.recorder():
             recorder.saw_value(node)
         storage = memory.allocate(layout.nbytes, device)
         if layout.size:

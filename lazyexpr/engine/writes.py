@@ -23,7 +23,7 @@ def write(writes: Sequence[Write], spent: Collection[Node] = ()) -> None:
     The values in `spent` may go on as readers of their destinations, instead of being protected.
     """
     with lock:
-        if observers.active or recording.state.recorder:
+        if observers.active or recording.recorder():
             announce(writes)
         obstacle, has_readers = None, False
         for destination, value in writes:
@@ -51,7 +51,7 @@ def write(writes: Sequence[Write], spent: Collection[Node] = ()) -> None:
 def announce(writes: Sequence[Write]) -> None:
     for observer in observers.active:
         observer.will_write(writes)
-    if recorder := recording.state.recorder:
+    if recorder := recording.recorder():
         recorder.will_compute([value for _, value in writes])
 
 
@@ -78,7 +78,7 @@ def _perform_among_readers(writes: Sequence[Write], spent: Collection[Node], obs
     readers, outdated = secure(writes, spent)
     dependents = readers + [value for value in outdated if value.has_handle or value.users]
     statement = Statement(writes, readers, spent)
-    if not dependents or recording.state.recorder:  # a traced function's tensors end with it
+    if not dependents or recording.recorder():  # a traced function's tensors end with it
         _perform(statement, spent, outdated, obstacle)
     elif _is_brief(statement):
         with interrupts.Deferred():

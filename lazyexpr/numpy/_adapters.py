@@ -16,7 +16,7 @@ from lazyexpr.api.core.numpy_calls import Function
 from lazyexpr.api.protocols.numpy_ufuncs import OPERATOR_OF
 from lazyexpr.api.protocols.registry import Work
 from lazyexpr.dtypes import F64
-from lazyexpr.engine.recording import state
+from lazyexpr.engine.recording import recorder
 from lazyexpr.engine.retention import COSTLY
 from lazyexpr.expression.observers import active
 from lazyexpr.numpy import _sizes, _tensors
@@ -33,7 +33,7 @@ def function(name: str, original: Function) -> Function:
     looks_for_arrays, crosses = not _tensors.dispatches(original), name.rpartition(".")[2] in _CROSSINGS
 
     def call(*arguments: Any, **options: Any) -> Any:
-        if (active or state.recorder) and is_transformed():
+        if (active or recorder()) and is_transformed():
             return _tensors.call(name, original, arguments, options)
         if looks_for_arrays:
             for x in (*arguments, *options.values()) if options else arguments:
@@ -83,7 +83,7 @@ class Ufunc:
             setattr(self, method, function(f"{self._label}.{method}", getattr(ufunc, method)))
 
     def __call__(self, /, *operands: Any, **options: Any) -> Any:
-        if (active or state.recorder) and is_transformed():
+        if (active or recorder()) and is_transformed():
             return _tensors.call(self._label, self._ufunc, operands, options)
         for x in operands:
             if type(x) is _ndarray and (x.ndim > 1 or x.size >= _sizes.SMALLEST_ALONE):

@@ -40,7 +40,7 @@ _ELEMENTWISE = (Work.ELEMENTWISE, Work.UPDATES)
 
 def is_transformed() -> bool:
     """Whether this thread is inside `fuse` or `grad`."""
-    return recording.state.recorder is not None or observers.is_inside.get()
+    return recording.recorder() is not None or observers.is_inside.get()
 
 
 def is_checking_floats() -> bool:

@@ -139,7 +139,7 @@ def view(tensor: Tensor, layout: Layout, offset: int = 0, access: Access | None 
 
 def is_within_reach(node: Node) -> bool:
     """Whether Python may handle the node's elements itself: they are the host's, and nobody is watching."""
-    return node.layout.device in ("cpu", "") and not (recording.state.recorder or observers.is_followed(node))
+    return node.layout.device in ("cpu", "") and not (recording.recorder() or observers.is_followed(node))
 
 
 def peek(tensor: Handle) -> NDArray[Any]:
@@ -152,7 +152,7 @@ def peek(tensor: Handle) -> NDArray[Any]:
         node = transfers.moved(node, "cpu")
     elif node.op is not LOAD and node.op is not SCALAR:
         evaluate([node])
-    if tensor._access is VALUE and node.op is LOAD and not recording.state.recorder:  # a copy is quicker
+    if tensor._access is VALUE and node.op is LOAD and not recording.recorder():  # a copy is quicker
         dtype = node.layout.dtype
         return np.ndarray((), dtype, ctypes.string_at(node.address, dtype.itemsize))
     return eager.leaf_array(node)
@@ -183,7 +183,7 @@ def share(tensor: Handle) -> memory.Located:
         node = tensor._node
         _require_constant(node)
         evaluate([node])
-        if recorder := recording.state.recorder:
+        if recorder := recording.recorder():
             recorder.saw_value(node)
         memory.expose(node.storage)
         if tensor._access is WRITABLE:

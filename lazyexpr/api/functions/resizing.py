@@ -33,7 +33,7 @@ def set_shape(x: Tensor, shape: ShapeLike) -> None:
         shapes.reshape(x, shape)  # raises if the size is what is wrong
         raise AttributeError("Incompatible shape for in-place modification. Use `.reshape()`") from None
     evaluate([x._node])
-    if recorder := recording.state.recorder:
+    if recorder := recording.recorder():
         recorder.saw_value(x._node)  # a replay would not change the shape
     x._node = reshaped._node
 
@@ -49,7 +49,7 @@ def resize(x: Tensor, shape: ShapeLike) -> None:
     with lock:
         evaluate([x._node])
         node, old = x._node, x._node.layout
-        if recorder := recording.state.recorder:
+        if recorder := recording.recorder():
             recorder.saw_value(node)  # what happens here depends on more than a trace is keyed on
         order = c_or_f(old)
         layout = dense(extents, old.dtype, old.device, axes_of_order(order, len(extents)))

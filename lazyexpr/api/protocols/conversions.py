@@ -37,7 +37,7 @@ class Conversions(Handle):
             raise ValueError(
                 f"The truth value of an array with {size} elements is ambiguous. Use any() or all()"
             )
-        if recorder := recording.state.recorder:
+        if recorder := recording.recorder():
             recorder.will_branch(self._node)
         return bool(peek(self))
 

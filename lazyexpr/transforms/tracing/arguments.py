@@ -107,7 +107,7 @@ class Arguments:
 
         loan = Loan(self._tree, substitute)
         args, kwargs = loan.tree
-        recording.state.recorder = recorder
+        token = recording.current.set(recorder)
         try:
             with failures.checked_by(recorder.check):
                 returned = function(*args, **kwargs)
@@ -118,7 +118,7 @@ class Arguments:
             if not state.containers.isdisjoint(map(id, containers_in(returned))):
                 recorder.refusal = "it returns a list or dict that outlives the call"
         finally:
-            recording.state.recorder = None
+            recording.current.reset(token)
             formulas.is_open = False
             # A tensor that it stored is an ndarray in truth, unless it has other tensors than the stand-ins.
             convert = None if state.survey.uses_tensors else self._convert
@@ -143,7 +143,7 @@ class Arguments:
 
 def call_as_given(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Call the function on its real arguments."""
-    if recording.state.recorder:
+    if recording.recorder():
         return function(*args, **kwargs)  # as a part of the outer function
     given = [x for x in leaves((args, kwargs)) if isinstance(x, _ARRAYS)]
     if observers.is_inside.get():  # the results must stay in the gradient's graph

@@ -85,7 +85,7 @@ class Fused(Transparent):
                 fingerprint += (kind, node.data, node.layout, x._access)
             else:
                 return self._call(args, kwargs, None)
-        if not (kwargs or observers.active or recording.state.recorder):
+        if not (kwargs or observers.active or recording.recorder()):
             for known, snapshot, trace, replay, make_results, written in self._bindings:
                 if known == fingerprint and snapshot.is_unchanged():
                     with lock:
@@ -107,7 +107,7 @@ class Fused(Transparent):
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], fingerprint: list[Any] | None) -> Any:
         if not (
-            eager.ENABLED or observers.is_inside.get() or recording.state.recorder
+            eager.ENABLED or observers.is_inside.get() or recording.recorder()
         ):  # they must see inside
             try:
                 with lock:
