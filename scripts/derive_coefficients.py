@@ -4,6 +4,7 @@ Each polynomial is a weighted minimax fit. Its coefficients are rounded one at a
 first, and the rest are fitted again each time, so that they make up for the rounding.
 """
 
+import functools
 import itertools
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
@@ -33,6 +34,7 @@ class Fit(NamedTuple):
     weight: Function
     interval: tuple[float, float]
     terms: dict[int, int]  # by the width of the float type
+    double_words: int = 0  # how many coefficients have a low word. Those words come first in the table
 
 
 def rounded(number: mp.mpf, bits: int, rounding: str = "n") -> float:
@@ -41,11 +43,16 @@ def rounded(number: mp.mpf, bits: int, rounding: str = "n") -> float:
 
 def lawson(points: np.ndarray, values: np.ndarray, weights: np.ndarray, terms: int) -> np.ndarray:
     """Least squares, leaning ever harder on the worst points, converges on the minimax polynomial."""
-    emphasis = np.ones_like(points)
+    emphasis, attempts = np.ones_like(points), []
     for _ in range(LAWSON_STEPS):
         series = Chebyshev.fit(points, values, terms - 1, w=weights * np.sqrt(emphasis), full=True)[0]
-        emphasis *= abs(series(points) - values) * weights
+        errors = abs(series(points) - values) * weights
+        attempts.append((errors.max(), series))
+        emphasis *= errors
         emphasis = emphasis / emphasis.max() + 1e-12
+    # Where the weights span many powers of ten, a late step may go astray.
+    least = min(error for error, _ in attempts)
+    series = next(series for error, series in reversed(attempts) if error <= 2 * least)
     return series.convert(kind=Polynomial).coef
 
 
@@ -70,10 +77,14 @@ def minimax(fit: Fit, bits: int) -> tuple[list[float], float]:
 
     powers = [[mp.mpf(x) ** k for k in range(terms)] for x in points]
     refit(0)
+    low_words = []
     for k in range(terms):
         refit(k)
-        coefficients[k] = mp.mpf(rounded(coefficients[k], bits))
-    return [float(c) for c in coefficients], max(abs(residual()) * weights)
+        high = rounded(coefficients[k], bits)
+        if k < fit.double_words:
+            low_words.append(rounded(coefficients[k] - high, bits))
+        coefficients[k] = mp.fsum([high, *low_words[k:]])
+    return low_words + [rounded(c, bits) for c in coefficients], max(abs(residual()) * weights)
 
 
 def of_root(function: Function) -> Function:
@@ -125,6 +136,44 @@ def erfc_fit(bits: int, end: int, terms: int) -> Fit:
         (0, end - 1),
         {bits: terms},
     )
+
+
+def relative_fit(
+    name: str, meaning: str, function: Function, interval: tuple[float, float], terms: int
+) -> Fit:
+    """For `double_word.precise_polynomial`, in float64."""
+    function = functools.cache(function)
+    return Fit(name, meaning, function, lambda x: 1 / function(x), interval, {64: terms}, double_words=2)
+
+
+def flattened_erfc(q: mp.mpf) -> mp.mpf:
+    x = 4 * (1 + q) / (1 - q)
+    return (x + 0.5) * mp.exp(x * x) * mp.erfc(x)
+
+
+def erfc_tail_fit(bits: int, end: int, terms: int) -> Fit:
+    return Fit(
+        "ERFC",
+        "(x + 1/2) exp(x^2) erfc(x) = 1/2 + P(q), for q = (x - 4) / (x + 4)",
+        lambda q: flattened_erfc(q) - 0.5,
+        lambda q: 1 / flattened_erfc(q),
+        (-1, (end - 4) / (end + 4)),
+        {bits: terms},
+    )
+
+
+def central_quantile(u: mp.mpf) -> mp.mpf:
+    y = mp.sqrt(-mp.expm1(-(u + 3.125)))
+    return mp.sqrt(8) * mp.erfinv(y) / y
+
+
+def tail_quantile(u: mp.mpf) -> mp.mpf:
+    w = mp.exp(u + 4.25)
+    return mp.findroot(lambda x: mp.log(mp.ncdf(-x)) + w, mp.sqrt(2 * w - mp.log(12 * w))) / mp.sqrt(w)
+
+
+def stirling_remainder(x: mp.mpf) -> mp.mpf:
+    return mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2
 
 
 LOG_INTERVAL = (0, 0.1716**2)  # s = (m - 1) / (m + 1) for m between sqrt(1/2) and sqrt(2)
@@ -180,7 +229,42 @@ FITS = [
         {32: 7, 64: 12},
     ),
     erfc_fit(32, end=4, terms=7),
-    erfc_fit(64, end=6, terms=21),
+    erfc_fit(64, end=6, terms=19),
+    erfc_tail_fit(32, end=11, terms=12),
+    erfc_tail_fit(64, end=28, terms=23),
+    Fit(
+        "ERFC_SLOPE",
+        "the derivative of that polynomial, roughly",
+        lambda q: mp.diff(flattened_erfc, q),
+        lambda q: 1,
+        (-1, 0.75),
+        {32: 4, 64: 4},
+    ),
+    relative_fit(
+        "CENTRAL_QUANTILE",
+        "ndtri(p) = (p - 1/2) P(w - 3.125), for w = -log(4 p (1 - p))",
+        central_quantile,
+        (-3.125, 3.125),
+        25,
+    ),
+    relative_fit(
+        "TAIL_QUANTILE",
+        "ndtri(p) = -sqrt(w) P(log(w) - 4.25), for w = -log(p)",
+        tail_quantile,
+        (-2.23, 2.37),
+        22,
+    ),
+    relative_fit(
+        "LOG_GAMMA", "log(gamma(2 + t)) = t P(t)", lambda t: mp.loggamma(2 + t) / t, (-0.5, 0.5), 19
+    ),
+    Fit(
+        "STIRLING",
+        "log(gamma(x)) = (x - 1/2) log(x) - x + log(2 pi) / 2 + P(1 / x^2) / x",
+        of_root(lambda r: stirling_remainder(1 / r) / r),
+        mp.sqrt,
+        (0, 1 / 7.5**2),
+        {64: 7},
+    ),
 ]
 
 # Each is split into floats that add up to it. The pieces are rounded down, and so all positive:
@@ -192,6 +276,8 @@ CONSTANTS = {
     "LOG10_2": (mp.log10(2), 2),
     "LOG10_E": (1 / mp.ln10, 2),
     "TWO_THIRDS": (mp.mpf(2) / 3, 2),
+    "SQRT_HALF": (mp.sqrt(0.5), 2),
+    "STIRLING_OFFSET": ((mp.log(2 * mp.pi) - 1) / 2, 2),
 }
 
 

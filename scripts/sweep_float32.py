@@ -26,6 +26,7 @@ FUNCTIONS = [
     "sqrt", "cbrt", "reciprocal", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p",
     "sin", "cos", "tan", "arcsin", "arccos", "arctan",
     "sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh", "erf", "sigmoid",
+    "erfc", "ndtr", "ndtri", "logit", "gammaln",
 ]
 # For these one true value serves both x and -x, and the true values take most of the time.
 ODD = {"cbrt", "reciprocal", "sin", "tan", "arcsin", "arctan", "sinh", "tanh", "arcsinh", "arctanh", "erf"}
@@ -46,14 +47,13 @@ class Oracle(NamedTuple):
     chunk: int
 
     def true_values(self, name: str, x: Array) -> Array:
-        """For a run of neighbouring floats, in which a function with equal ends is constant.
+        """For a run of neighbouring floats, in which a function with equal ends is constant, or has poles.
 
         That skips the slowest calls, which are those that overflow or leave the function's domain.
         """
-        special = {"erf": self.special.erf, "sigmoid": self.special.expit}
-        function = special[name] if name in special else getattr(self.xp, name)
+        function = getattr(self.xp, name, None) or getattr(self.special, name.replace("sigmoid", "expit"))
         first, last = function(self.widen(x[[0, -1]])).tolist()
-        if first == last or (math.isnan(first) and math.isnan(last)):
+        if (first == last and name != "gammaln") or (math.isnan(first) and math.isnan(last)):
             return self.xp.full(x.size, first)
         return function(self.widen(x))
 

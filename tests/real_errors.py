@@ -9,12 +9,33 @@ from fractions import Fraction
 
 import mpmath
 import numpy as np
+import scipy.special
 
 import lazyexpr as lx
+from lazyexpr.compiler.operators import OPERATORS
 from tests.ulp import LONG_DOUBLE_IS_WIDER, exact_ulp_error, ulp_error
 
 SAMPLES = 20_000
 MPMATH_SAMPLES = 6_000
+
+
+def _ndtri(p):
+    lesser = min(p, 1 - p)
+    start = scipy.special.ndtri(float(lesser))
+    for _ in range(2):
+        start -= (mpmath.ncdf(start) - lesser) / mpmath.npdf(start)
+    return start if p < 0.5 else -start
+
+
+def _gammaln(x):
+    """SciPy's overflows on subnormal numbers, and loses digits close to its zeros."""
+    values = scipy.special.gammaln(x)
+    is_doubtful = (abs(values) < np.where(x < 0, 0.1, 1e-3)) | np.isinf(values)
+    for place in np.flatnonzero(is_doubtful & (x != np.rint(x)) & ~np.isnan(x)):
+        with mpmath.workprec(100):
+            values[place] = MPMATH["gammaln"](x[place])
+    return values
+
 
 MPMATH = {
     **{name: getattr(mpmath, name) for name in ("exp", "expm1", "log", "log10", "log1p", "hypot")},
@@ -25,14 +46,29 @@ MPMATH = {
     "pow": mpmath.power,
     "cbrt": lambda x: mpmath.sign(x) * mpmath.cbrt(abs(x)),
     "erf": lambda x: mpmath.erf(x) if abs(x) < 10 else mpmath.sign(x),
+    "erfc": lambda x: mpmath.erfc(max(min(x, 40), -40)),
+    "ndtr": lambda x: mpmath.ncdf(max(min(x, 60), -60)),
+    "ndtri": _ndtri,
     "sigmoid": mpmath.sigmoid,
+    "logit": lambda p: mpmath.log(p / (1 - p)),
+    "gammaln": lambda x: mpmath.loggamma(x).real,
+    "xlogy": lambda x, y: x * mpmath.log(y),
+    "xlog1py": lambda x, y: x * mpmath.log1p(y),
     "logaddexp": lambda x, y: max(x, y) + mpmath.log1p(mpmath.exp(-min(abs(x - y), 2000))),
 }
+NO_WIDER_THAN_FLOAT64 = ["erf", "erfc", "ndtr", "ndtri", "gammaln"]
 NOT_IN_NUMPY = {
     "erf": lambda x: np.array([math.erf(number) for number in x.tolist()]),
+    "erfc": lambda x: np.array([math.erfc(number) for number in x.tolist()]),
+    "ndtr": lambda x: OPERATORS["ndtr"].reference(x.astype(float)),  # SciPy's loses x**2 ulps
+    "ndtri": lambda x: scipy.special.ndtri(x.astype(float)),
+    "gammaln": lambda x: _gammaln(x.astype(float)),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "logit": lambda p: np.where(p > 0.25, 2 * np.arctanh(2 * p - 1), np.log(p / (1 - p))),
+    "xlogy": lambda x, y: np.where((x == 0) & (y == y), 0, x * np.log(y)),
+    "xlog1py": lambda x, y: np.where((x == 0) & (y == y), 0, x * np.log1p(y)),
 }
-BINARY = ["pow", "hypot", "atan2", "logaddexp"]
+BINARY = ["pow", "hypot", "atan2", "logaddexp", "xlogy", "xlog1py"]
 UNARY = [name for name in MPMATH if name not in BINARY]
 
 
@@ -54,11 +90,11 @@ def by_numpy(name, *operands):
 
 def errors(name, *operands):
     """The errors in ulps, and the operands that they belong to: all, or some if it takes mpmath."""
-    is_wider = operands[0].dtype == np.float32 or (LONG_DOUBLE_IS_WIDER and name != "erf")
+    is_wider = operands[0].dtype == np.float32 or (LONG_DOUBLE_IS_WIDER and name not in NO_WIDER_THAN_FLOAT64)
     if is_wider and name != "logaddexp":  # NumPy's formula for which cancels in any type
         return ulp_error(computed(name, *operands), by_numpy(name, *operands)), operands
     # mpmath is slow, and has neither signed zeros nor C's rules for infinities and domains.
-    ordinary = [np.isfinite(x) & (x != 0) for x in operands] + [~np.isnan(by_numpy(name, *operands))]
+    ordinary = [np.isfinite(x) & (x != 0) for x in operands] + [np.isfinite(by_numpy(name, *operands))]
     chosen = np.random.default_rng(0).permutation(np.flatnonzero(np.all(ordinary, axis=0)))[:MPMATH_SAMPLES]
     operands = [operand[chosen] for operand in operands]
     with mpmath.workprec(200):
@@ -138,12 +174,18 @@ def samples(name, dtype, seed=0):
     """Yields sets of operands."""
     rng, x = np.random.default_rng(seed), whole_range(dtype, seed)
     if name in UNARY:
-        yield (np.concatenate([x, boundaries(dtype)]),)
+        x = np.concatenate([x, boundaries(dtype)])
+        if name == "gammaln" and dtype == np.float64:  # its zeros there have a bound of their own
+            x = x[(x > -2) | (abs(by_numpy(name, x)) > 2.0**-4)]
+        yield (x,)
     else:
         y = whole_range(dtype, seed=(seed, 1))
         yield from ((x, y), (x, rng.permutation(y)), (x, x * rng.uniform(-3, 3, x.size).astype(dtype)))
     if name in ("sin", "cos", "tan"):
         yield (near_quarter_turns(dtype),)
+    elif name in ("ndtri", "logit"):
+        middle = around([0.25, 0.5, 4.83e-4, 1 - 4.83e-4], dtype, reach=200)
+        yield (np.concatenate([rng.random(4000), 2 ** rng.uniform(-40, 0, 2000), middle]).astype(dtype),)
     elif name == "pow":
         yield from powers(dtype, seed)
     elif name == "logaddexp":

@@ -19,7 +19,7 @@ def blocks(language):
 
 @pytest.fixture
 def run_patched(tmp_path, monkeypatch):
-    assert "deg2rad" not in lazyexpr.__all__
+    assert "heaviside" not in lazyexpr.__all__
     shutil.copytree(ROOT / "lazyexpr", tmp_path / "lazyexpr")
     table, (patch,) = tmp_path / "lazyexpr/compiler/operators/table.py", blocks("diff")
     before, after = re.sub(r"(?m)^(\+.*\n| )", "", patch), re.sub(r"(?m)^.", "", patch)

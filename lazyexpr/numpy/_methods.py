@@ -76,7 +76,7 @@ def array_ufunc(x: Array, ufunc: np.ufunc, method: str, *inputs: Any, **options:
     name = f"numpy.{ufunc.__name__}" + f".{method}" * (method != "__call__")
     if method == "at":
         ours, work = None, Work.WRITES
-    elif ufunc not in numpy_ufuncs.OPERATOR_OF or method == "reduceat":
+    elif not numpy_ufuncs.operator_of(ufunc) or method == "reduceat":
         ours, work = None, Work.COMPUTES
     elif method == "__call__":
         ours, work = theirs, Work.COMPUTES if options else Work.ELEMENTWISE

@@ -42,7 +42,13 @@ def test_workloads(workload):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize(
     "names",
-    ["exp expm1 log log1p log2 erf", "sin cos tan asin atan", "sinh tanh asinh cbrt", "pow atan2 hypot fmod"],
+    [
+        "exp expm1 log log1p log2 erf",
+        "sin cos tan asin atan",
+        "sinh tanh asinh cbrt",
+        "pow atan2 hypot fmod",
+        "erfc ndtr ndtri logit gammaln xlogy xlog1py",
+    ],
 )
 def test_maths_functions(names, dtype):
     x = lx.empty(1000, dtype)

@@ -104,3 +104,14 @@ def test_a_result_does_not_depend_on_its_neighbours(name, dtype):
     order = np.random.default_rng(0).permutation(arguments[0].size)
     shuffled = computed(name, *(argument[order] for argument in arguments))
     np.testing.assert_array_equal(shuffled, computed(name, *arguments)[order])
+
+
+def test_gammaln_next_to_its_negative_zeros(xp, dtype):
+    """Its terms cancel there. In float64 that leaves more than 2 ulp, but a known amount."""
+    with mpmath.workprec(200):
+        starts = [(-2.45, -2.46), (-2.74, -2.75), (-3.14, -3.15), (-3.95, -3.96), (-6.001, -6.002)]
+        zeros = [float(mpmath.findroot(MPMATH["gammaln"], pair, solver="anderson")) for pair in starts]
+        x = np.multiply.outer(zeros, 1 + np.array([0, *np.geomspace(1e-15, 1e-2, 30)])).ravel().astype(dtype)
+        for ours, point in zip(host(lx.gammaln(xp.asarray(x))).tolist(), x.tolist(), strict=True):
+            true = MPMATH["gammaln"](mpmath.mpf(point))
+            assert abs(ours - true) <= 2 * float(np.spacing(dtype(abs(true)))) + 2.0**-57, point

@@ -4,16 +4,18 @@ import itertools
 
 import numpy as np
 import pytest
+import scipy.special
 from ml_dtypes import bfloat16
 
 import lazyexpr as lx
 from lazyexpr.compiler.operators import OPERATORS as TABLE
+from lazyexpr.compiler.operators.special_functions import SPECIAL_FUNCTIONS
 from lazyexpr.dtypes import SUPPORTED
 from tests.real_errors import BINARY, UNARY, by_numpy
 from tests.ulp import assert_within, ulp_error
 
 OPERATORS = {name: entry for name, entry in TABLE.items() if "philox" not in name}  # see test_random.py
-APPROXIMATED = [*UNARY, *BINARY]
+APPROXIMATED = [*UNARY, *BINARY, "float_power"]
 ROUNDED_EXACTLY = [name for name in OPERATORS if name not in ("cast", *APPROXIMATED)]
 # The complex forms of these have no single right answer; see test_complex.py.
 APPROXIMATED_IF_COMPLEX = {"multiply", "square", "divide", "reciprocal", "abs", "sign", "sqrt"}
@@ -126,7 +128,7 @@ def test_maths_functions_promote_as_numpy_does_and_agree_with_it(dtype):
 @pytest.mark.parametrize("dtype", [np.dtype("complex64"), np.dtype("complex128")], ids=str)
 def test_real_functions_refuse_complex_numbers(dtype):
     refused = set(APPROXIMATED) - {name for name, _ in accepted_calls(APPROXIMATED, dtype)}
-    assert refused == {"atan2", "cbrt", "erf", "hypot", "logaddexp", "sigmoid"}
+    assert refused == {"atan2", "cbrt", "hypot", "logaddexp", *(entry.name for entry in SPECIAL_FUNCTIONS)}
 
 
 def test_every_float16_through_every_exact_unary_operator():
@@ -217,5 +219,8 @@ def test_type_rules_give_the_dtype_of_numpys_result(name):
 def test_aliases_are_numpys_names_for_the_same_function():
     for operator in OPERATORS.values():
         for alias in operator.aliases:
-            assert getattr(np, alias) is operator.reference
+            theirs = getattr(np, alias, None) or getattr(scipy.special, alias)
+            if theirs is not operator.reference:  # radians and deg2rad are two ufuncs
+                x = np.linspace(-3, 3, 7)
+                np.testing.assert_allclose(theirs(x), operator.reference(x), rtol=1e-15)
             assert getattr(lx, alias) is getattr(lx, operator.name)

@@ -193,7 +193,9 @@ class Oracle(Differences):
     astype = staticmethod(cast)
     sliding_window_view = staticmethod(np.lib.stride_tricks.sliding_window_view)
     bitwise_not = np.invert
-    erf, sigmoid, fma = map(_in_python, ("erf", "sigmoid", "fma"))
+    erf, erfc, ndtr, ndtri = map(_in_python, ("erf", "erfc", "ndtr", "ndtri"))
+    sigmoid, expit, logit, gammaln = map(_in_python, ("sigmoid", "sigmoid", "logit", "gammaln"))
+    xlogy, xlog1py, fma = map(_in_python, ("xlogy", "xlog1py", "fma"))
     signbit, copysign = map(_of_signs, (np.signbit, np.copysign))
     tril, triu = map(_triangle, (np.tril, np.triu))
     sum, prod = map(_reduction, ("sum", "prod"))

@@ -53,6 +53,7 @@ _PUBLIC_OPERATORS = [operator for operator in OPERATORS.values() if operator.pub
 _CORRECTLY_ROUNDED = {"add", "subtract", "multiply", "divide", "floor_divide", "remainder", "fma", "square"}
 _CORRECTLY_ROUNDED |= {"reciprocal", "sqrt"}
 _SEES_THE_SIGN_OF_ZERO = {"divide", "floor_divide", "reciprocal", "signbit", "copysign", "atan2", "pow"}
+_SEES_THE_SIGN_OF_ZERO |= {"float_power"}
 
 
 class Dice:

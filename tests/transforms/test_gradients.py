@@ -19,6 +19,7 @@ def takes_and_gives_floats(operator):
 
 
 FLOATING = [name for name, operator in OPERATORS.items() if takes_and_gives_floats(operator)]
+POSITIVE = {"sqrt", "log", "log2", "log10", "ndtri", "logit", "xlogy", "xlog1py", "float_power"}
 
 
 @pytest.mark.parametrize("arity", [1, 2, 3])
@@ -27,7 +28,7 @@ def test_every_floating_operator(xp, arity):
     points, gradients = {}, {}
     for name in names:
         low, high = {"acosh": (1.1, 3), "pow": (0.2, 3)}.get(name, (-0.9, 0.9) if arity == 1 else (-3, 3))
-        low = 0.1 if name in ("sqrt", "log", "log2", "log10") else low
+        low = 0.1 if name in POSITIVE else low
         points[name] = np.random.default_rng(1).uniform(low, high, (arity, 9))
         _, pullback = lx.vjp(getattr(lx, name), *map(xp.asarray, points[name]))
         gradients[name] = pullback(xp.asarray(np.full(9, 2.0)))

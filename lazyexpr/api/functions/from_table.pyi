@@ -61,6 +61,7 @@ __all__ = [  # noqa: RUF022
     "hypot",
     "pow",
     "power",
+    "float_power",
     "exp",
     "exp2",
     "expm1",
@@ -69,8 +70,10 @@ __all__ = [  # noqa: RUF022
     "log10",
     "log1p",
     "logaddexp",
-    "erf",
-    "sigmoid",
+    "deg2rad",
+    "radians",
+    "rad2deg",
+    "degrees",
     "sin",
     "cos",
     "tan",
@@ -91,6 +94,16 @@ __all__ = [  # noqa: RUF022
     "arccosh",
     "atanh",
     "arctanh",
+    "erf",
+    "erfc",
+    "ndtr",
+    "ndtri",
+    "sigmoid",
+    "expit",
+    "logit",
+    "gammaln",
+    "xlogy",
+    "xlog1py",
 ]
 
 def add(x1: Any, x2: Any, /, out: Any = None) -> Tensor:
@@ -261,6 +274,9 @@ def pow(x1: Any, x2: Any, /, out: Any = None) -> Tensor:
 def power(x1: Any, x2: Any, /, out: Any = None) -> Tensor:
     """x1 ** x2."""
 
+def float_power(x1: Any, x2: Any, /, out: Any = None) -> Tensor:
+    """x1 ** x2, in double precision."""
+
 def exp(x: Any, /, out: Any = None) -> Tensor:
     """e ** x."""
 
@@ -285,11 +301,17 @@ def log1p(x: Any, /, out: Any = None) -> Tensor:
 def logaddexp(x1: Any, x2: Any, /, out: Any = None) -> Tensor:
     """log(exp(x1) + exp(x2)), without overflow on the way."""
 
-def erf(x: Any, /, out: Any = None) -> Tensor:
-    """The error function."""
+def deg2rad(x: Any, /, out: Any = None) -> Tensor:
+    """An angle in degrees, in radians."""
 
-def sigmoid(x: Any, /, out: Any = None) -> Tensor:
-    """The logistic function, 1 / (1 + exp(-x))."""
+def radians(x: Any, /, out: Any = None) -> Tensor:
+    """An angle in degrees, in radians."""
+
+def rad2deg(x: Any, /, out: Any = None) -> Tensor:
+    """An angle in radians, in degrees."""
+
+def degrees(x: Any, /, out: Any = None) -> Tensor:
+    """An angle in radians, in degrees."""
 
 def sin(x: Any, /, out: Any = None) -> Tensor:
     """The sine of an angle in radians."""
@@ -350,3 +372,33 @@ def atanh(x: Any, /, out: Any = None) -> Tensor:
 
 def arctanh(x: Any, /, out: Any = None) -> Tensor:
     """The inverse hyperbolic tangent."""
+
+def erf(x: Any, /, out: Any = None) -> Tensor:
+    """The error function."""
+
+def erfc(x: Any, /, out: Any = None) -> Tensor:
+    """1 - erf(x), accurate for large x."""
+
+def ndtr(x: Any, /, out: Any = None) -> Tensor:
+    """The standard normal distribution function."""
+
+def ndtri(x: Any, /, out: Any = None) -> Tensor:
+    """The inverse of `ndtr`."""
+
+def sigmoid(x: Any, /, out: Any = None) -> Tensor:
+    """The logistic function, 1 / (1 + exp(-x))."""
+
+def expit(x: Any, /, out: Any = None) -> Tensor:
+    """The logistic function, 1 / (1 + exp(-x))."""
+
+def logit(x: Any, /, out: Any = None) -> Tensor:
+    """log(x / (1 - x)), the inverse of `sigmoid`."""
+
+def gammaln(x: Any, /, out: Any = None) -> Tensor:
+    """The logarithm of the gamma function's absolute value."""
+
+def xlogy(x1: Any, x2: Any, /, out: Any = None) -> Tensor:
+    """x1 * log(x2), and 0 where x1 is 0."""
+
+def xlog1py(x1: Any, x2: Any, /, out: Any = None) -> Tensor:
+    """x1 * log1p(x2), and 0 where x1 is 0."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,11 @@ from lazyexpr.api.core.handle import Handle
 from lazyexpr.api.core.maps import apply, mapped
 from lazyexpr.api.core.numpy_calls import Function, in_numpy, ours_or_numpy
 from lazyexpr.api.core.operands import as_type, node_of, number_node, tensor_of
-from lazyexpr.api.functions import indexing, products, reductions, scans, shapes
+from lazyexpr.api.functions import indexing, reductions, scans, shapes
 from lazyexpr.api.functions.creation import asarray
-from lazyexpr.compiler.operators import OPERATORS
+from lazyexpr.api.protocols.registry import LAZY
+from lazyexpr.compiler.operators import OPERATORS, Operator
+from lazyexpr.compiler.operators.special_functions import SPECIAL_FUNCTIONS
 from lazyexpr.dtypes import native, supported
 from lazyexpr.engine.numbers import WEAK, is_traced
 from lazyexpr.expression.node import Node
@@ -26,6 +29,7 @@ OPERATOR_OF = {
     for name in (operator.name, *operator.aliases)
     if operator.public and isinstance(ufunc := getattr(np, name, None), np.ufunc)
 }
+SCIPY_OPERATORS = {name: each for each in SPECIAL_FUNCTIONS for name in (each.name, *each.aliases)}
 _REDUCTIONS: dict[np.ufunc, Function] = {
     np.add: reductions.sum,
     np.multiply: reductions.prod,
@@ -40,6 +44,14 @@ _SCANS: dict[np.ufunc, Function] = {
     np.maximum: scans.cummax,
     np.minimum: scans.cummin,
 }
+
+
+def operator_of(ufunc: np.ufunc) -> Operator | None:
+    """Whoever holds one of SciPy's ufuncs has imported it, so we need not."""
+    if ufunc in OPERATOR_OF:
+        return OPERATOR_OF[ufunc]
+    is_scipys = getattr(sys.modules.get("scipy.special"), ufunc.__name__, None) is ufunc
+    return SCIPY_OPERATORS.get(ufunc.__name__) if is_scipys else None
 
 
 def array_ufunc(tensor: Handle, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
@@ -74,17 +86,19 @@ def _call(
     dtype: DTypeLike | None = None,
     where: Any = True,
     order: str = "K",
+    **core_options: Any,
 ) -> Any:
     if order != "K" or ufunc.nout != 1:
         return NotImplemented
     (out,) = out or (None,)
-    if ufunc is np.matmul and dtype is None and where is True:
-        return products.matmul(inputs[0], inputs[1], out)
-    if ufunc not in OPERATOR_OF:
+    if ufunc in LAZY and dtype is None and where is True:  # a generalised one, such as matmul
+        return LAZY[ufunc](*inputs, out=out, **core_options)
+    if core_options or not (operator := operator_of(ufunc)):
         return NotImplemented
     if out is not None:  # they are read before this call ends, so they need no copy
         inputs = tuple(asarray(x) if isinstance(x, np.ndarray) and x.ndim else x for x in inputs)
-    node = mapped(OPERATOR_OF[ufunc], *(inputs if dtype is None else _in_loop_for(ufunc, inputs, dtype)))
+    has_our_types = dtype is None and ufunc in OPERATOR_OF  # SciPy promotes by rules of its own
+    node = mapped(operator, *(inputs if has_our_types else _in_loop_for(ufunc, inputs, dtype)))
     if dtype is not None and node.layout.dtype != dtype:
         return NotImplemented
     if where is not True:
@@ -98,11 +112,12 @@ def _call(
     return deliver(node, out, ufunc.__name__)
 
 
-def _in_loop_for(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: DTypeLike) -> list[Node]:
-    """The inputs, converted as NumPy converts them to give a result of `dtype`."""
+def _in_loop_for(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: DTypeLike | None) -> list[Node]:
+    """The inputs, converted as the ufunc converts them, to give a result of `dtype` if there is one."""
     operands: list[Any] = [x if x.__class__ in WEAK else node_of(x) for x in inputs]
     kinds = [x.layout.dtype if isinstance(x, Node) else x.__class__ for x in operands]
-    loop = ufunc.resolve_dtypes((*kinds, None), signature=(*[None] * ufunc.nin, supported(dtype)))
+    signature = (*[None] * ufunc.nin, None if dtype is None else supported(dtype))
+    loop = ufunc.resolve_dtypes((*kinds, None), signature=signature)
     return [
         as_type(x, wanted) if isinstance(x, Node) else number_node(x, wanted)
         for x, wanted in zip(operands, map(supported, loop), strict=False)
@@ -110,7 +125,7 @@ def _in_loop_for(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: DTypeLike) -> 
 
 
 def _outer(ufunc: np.ufunc, left: Any, right: Any, **options: Any) -> Any:
-    if ufunc not in OPERATOR_OF:
+    if not operator_of(ufunc):
         return NotImplemented
     left, right = tensor_of(left), tensor_of(right)
     return _call(ufunc, shapes.reshape(left, left.shape + (1,) * right.ndim), right, **options)

@@ -1,9 +1,10 @@
 """Numbers held as the unevaluated sum of two floats, for steps that need twice the precision."""
 
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from lazyexpr.compiler.maths.primitives import at_least, layout, sqrt
+from lazyexpr.compiler.maths.primitives import at_least, layout, polynomial, sqrt
 from lazyexpr.compiler.ssa import Operand, Value, fma
 
 
@@ -20,6 +21,12 @@ class DoubleWord(NamedTuple):
 
     def scaled(self, power_of_two: Operand) -> "DoubleWord":
         return DoubleWord(self.high * power_of_two, self.low * power_of_two)
+
+    def negated(self) -> "DoubleWord":
+        return DoubleWord(-self.high, -self.low)
+
+    def rounded(self) -> Value:
+        return self.high + self.low
 
 
 def split(number: Fraction) -> tuple[float, float]:
@@ -40,6 +47,10 @@ def ordered_sum(larger: Operand, smaller: Value) -> DoubleWord:
     return DoubleWord(high, (larger - high) + smaller)
 
 
+def total(a: DoubleWord, b: DoubleWord) -> DoubleWord:
+    return a.plus(b.high).plus_small(b.low)
+
+
 def product(a: Value, b: Operand) -> DoubleWord:
     """The exact product."""
     high = a * b
@@ -58,6 +69,17 @@ def quotient(a: DoubleWord, b: DoubleWord) -> DoubleWord:
     high = a.high * inverse
     remainder = fma(-high, b.low, fma(-high, b.high, a.high) + a.low)
     return DoubleWord(high, remainder * inverse)
+
+
+def precise_polynomial(x: DoubleWord, table: Sequence[float]) -> DoubleWord:
+    """`polynomial`, whose first two terms are in double words. The table starts with their low words."""
+    constant_low, linear_low, constant, linear, *rest = table
+    slope = (
+        product(polynomial(x.high, rest), x.high)
+        .plus(x.high.like(linear))
+        .plus_small(x.high.like(linear_low))
+    )
+    return times(slope, *x).plus(x.high.like(constant)).plus_small(x.high.like(constant_low))
 
 
 def square_root(a: DoubleWord) -> DoubleWord:

@@ -119,12 +119,22 @@ def _beyond_linear(r: DoubleWord) -> Value:
 
 def exp_of_double_word(x: DoubleWord) -> Value:
     """Rounded only once to speak of, so that a result that is representable comes out exact."""
+    near_one, steps = _unrounded_exp(x)
+    return _scaled(near_one.rounded() * 2.0 ** -_lift(x.high), steps, x.high, LOG_2)
+
+
+def times_exp_of_negative(factor: DoubleWord, x: DoubleWord) -> Value:
+    """factor * exp(x) for x <= 0, likewise, and with no branch."""
+    near_one, steps = _unrounded_exp(x)
+    scaled = times(factor, *ordered_sum(*near_one)).rounded()
+    return scaled * 2.0 ** -_lift(x.high) * steps.power_of_two()
+
+
+def _unrounded_exp(x: DoubleWord) -> tuple[DoubleWord, Steps]:
     floored, steps = _floored(x.high, LOG_2)
     # Where the high word is out of range the low word may be anything, NaN included.
     r = remainder(floored, steps).plus_small(x.low.min(2.0**-10).max(-(2.0**-10)))
-    linear = ordered_sum(1, r.high)
-    near_one = linear.high + (linear.low + _beyond_linear(r))
-    return _scaled(near_one * 2.0 ** -_lift(floored), steps, x.high, LOG_2)
+    return ordered_sum(1, r.high).plus_small(_beyond_linear(r)), steps
 
 
 def expm1(x: Value) -> Value:

@@ -33,7 +33,7 @@ def _float32_power(x: Value, y: Value) -> Value:
     return exp2_in_range(exponent, accuracy=32).to(F32)
 
 
-def _double_word_log(x: Value) -> DoubleWord:
+def double_word_log(x: Value) -> DoubleWord:
     """log(x) to about 63 bits: 2 s + s**3 (2/3 + ...), as in the logarithm module."""
     e, f = decompose(x)
     inverse = 1 / (f + 2)
@@ -59,7 +59,7 @@ def _general_power(x: Value, y: Value) -> list[Value]:
     if x.dtype == F32:
         magnitude = _float32_power(base, y)
     else:
-        magnitude = exp_of_double_word(times(_double_word_log(base), y))
+        magnitude = exp_of_double_word(times(double_word_log(base), y))
     magnitude = select(base.eq(1), 1, magnitude)  # even for an infinite or NaN exponent
     whole = _is_whole(y)
     signed = select(whole & ~_is_whole(y * 0.5), copysign(magnitude, x), magnitude)

@@ -22,8 +22,58 @@ def _like_exp(function: Callable[[float], float], x: ArrayLike) -> NDArray[Any]:
     return _map(function, np.exp.resolve_dtypes((np.asarray(x).dtype, None))[-1], x)
 
 
+def _weighted(logarithm: np.ufunc) -> Callable[[Any, Any], NDArray[Any]]:
+    def function(x: Any, y: Any) -> NDArray[Any]:
+        dtype = np.hypot(x, y).dtype
+        x, y = (np.asarray(operand, dtype).astype(F64) for operand in (x, y))
+        return np.where((x == 0) & ~np.isnan(y), 0, x * logarithm(y)).astype(dtype)
+
+    return function
+
+
+xlogy, xlog1py = _weighted(np.log), _weighted(np.log1p)
+
+
 def erf(x: ArrayLike) -> NDArray[Any]:
     return _like_exp(math.erf, x)
+
+
+def erfc(x: ArrayLike) -> NDArray[Any]:
+    return _like_exp(math.erfc, x)
+
+
+def ndtr(x: ArrayLike) -> NDArray[Any]:
+    def function(t: float) -> float:
+        if not abs(t) < 40:
+            return math.erfc(-t) / 2
+        z = -t * math.sqrt(0.5)
+        lost = (
+            float(Fraction(t) ** 2 / 2 - Fraction(z) ** 2) if z > 1 else 0
+        )  # by rounding z, from its square
+        return math.erfc(z) * (1 - lost) / 2
+
+    return _like_exp(function, x)
+
+
+def ndtri(x: ArrayLike) -> NDArray[Any]:
+    from statistics import NormalDist  # which is slow to import
+
+    ends = {0.0: -math.inf, 1.0: math.inf}
+    return _like_exp(lambda p: NormalDist().inv_cdf(p) if 0 < p < 1 else ends.get(p, math.nan), x)
+
+
+def logit(x: ArrayLike) -> NDArray[Any]:
+    return _like_exp(lambda p: 2 * np.arctanh(2 * p - 1) if p > 0.25 else np.log(p / (1 - p)), x)
+
+
+def gammaln(x: ArrayLike) -> NDArray[Any]:
+    def function(t: float) -> float:
+        try:
+            return math.lgamma(t) if math.isfinite(t) else t
+        except (ValueError, OverflowError):
+            return math.inf
+
+    return _like_exp(function, x)
 
 
 def sigmoid(x: ArrayLike) -> NDArray[Any]:

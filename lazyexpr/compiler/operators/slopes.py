@@ -5,6 +5,7 @@ tensors that asks for what it needs by the names of its parameters, so that noth
 kept for it: `x`, or `x1` to `x3`, for the operands, `y` for the result and `m` for the functions.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -68,3 +69,30 @@ def of_atan2(m: Any, g: Any, x1: Any, x2: Any) -> Any:
     """With respect to `x1`. The sum of squares could overflow."""
     length = m.hypot(x1, x2)
     return g * (x2 / length / length)
+
+
+def normal_density(m: Any, x: Any) -> Any:
+    return m.exp(x * x * -0.5) * (1 / math.sqrt(2 * math.pi))
+
+
+def weight_over(m: Any, weight: Any, x: Any) -> Any:
+    """The slope of weight * log(x), which is flat if the weight is zero."""
+    return weight / m.where((weight == 0) & (x == 0), 1, x)
+
+
+_DIGAMMA_SHIFT = 10
+_DIGAMMA_SERIES = (1 / 12, -691 / 32760, 1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12)  # B(2k) / 2k, falling
+
+
+def digamma(m: Any, x: Any) -> Any:
+    """Reflected if x is negative, and moved up to where the asymptotic series serves."""
+    wide = x.astype("float64")
+    is_reflected = wide < 0
+    z = m.where(is_reflected, 1 - wide, wide)
+    far = z + _DIGAMMA_SHIFT
+    series, inverse_square = 0.0, 1 / (far * far)
+    for coefficient in _DIGAMMA_SERIES:
+        series = (series + coefficient) * inverse_square
+    value = m.log(far) - 0.5 / far - series - sum(1 / (z + k) for k in range(_DIGAMMA_SHIFT))
+    angle = m.where(is_reflected, wide - m.rint(wide), 0.25) * math.pi
+    return (value - m.where(is_reflected, math.pi / m.tan(angle), 0)).astype(x.dtype)

@@ -25,7 +25,6 @@ from lazyexpr.compiler.maths import (
     philox,
     power,
     primitives,
-    special,
     trigonometric,
 )
 from lazyexpr.compiler.maths import complex_arithmetic as cx
@@ -34,6 +33,7 @@ from lazyexpr.compiler.operators import promotion, references, slopes
 from lazyexpr.compiler.operators.declaration import declare
 from lazyexpr.compiler.operators.operator import Lowering, Operator
 from lazyexpr.compiler.operators.slopes import same
+from lazyexpr.compiler.operators.special_functions import SPECIAL_FUNCTIONS
 from lazyexpr.compiler.ssa import Value, fma, select
 from lazyexpr.dtypes import BOOL, F32, F64, U64
 
@@ -44,6 +44,11 @@ def _unchanged(x: Element) -> Element:
 
 def _always(answer: bool) -> Lowering:
     return lambda x: x.builder.constant(answer, BOOL, x.lanes)
+
+
+def _rescaled(numerator: float, denominator: float) -> Lowering:
+    """NumPy divides the two in the operand's precision."""
+    return lambda x: x * float(np.divide(numerator, denominator, dtype=x.dtype))
 
 
 def _on_truth(connective: Lowering) -> dict[str, Lowering]:
@@ -206,6 +211,8 @@ _POWERS_AND_LOGARITHMS = [
     declare("pow power", np.power, "x1 ** x2.",
             {"iu": integer.power, "f": power.power, "c": complex_power.power},
             cost={"iu": 30, "f": 80, "c": 1200}, slopes=slopes.OF_POWER),
+    declare("float_power", np.float_power, "x1 ** x2, in double precision.",
+            {"f": power.power, "c": complex_power.power}, cost={"f": 80, "c": 1200}, slopes=slopes.OF_POWER),
     declare("exp", np.exp, "e ** x.",
             {"f": exponential.exp, "c": complex_exponential.exp}, cost={"f": 18, "c": 100},
             slopes=(lambda g, y: g * y,)),
@@ -230,16 +237,13 @@ _POWERS_AND_LOGARITHMS = [
     declare("logaddexp", np.logaddexp, "log(exp(x1) + exp(x2)), without overflow on the way.",
             {"f": log_sum.logaddexp}, cost=70,
             slopes=(slopes.of_logaddexp, lambda m, g, x1, x2: slopes.of_logaddexp(m, g, x2, x1))),
-    declare("erf", references.erf, "The error function.",
-            {"f": special.erf}, cost=45, arity=1, types=promotion.real_only("erf", promotion.like(np.exp)),
-            slopes=(lambda m, g, x: g * m.exp(-x * x) * (2 / math.sqrt(math.pi)),)),
-    declare("sigmoid", references.sigmoid, "The logistic function, 1 / (1 + exp(-x)).",
-            {"f": special.sigmoid},
-            cost=28, arity=1, types=promotion.real_only("sigmoid", promotion.like(np.exp)),
-            slopes=(lambda m, g, x, y: g * y * m.sigmoid(-x),)),
 ]
 
 _TRIGONOMETRY = [
+    declare("deg2rad radians", np.deg2rad, "An angle in degrees, in radians.",
+            {"f": _rescaled(math.pi, 180)}, slopes=(lambda g: g * (math.pi / 180),)),
+    declare("rad2deg degrees", np.rad2deg, "An angle in radians, in degrees.",
+            {"f": _rescaled(180, math.pi)}, slopes=(lambda g: g * (180 / math.pi),)),
     declare("sin", np.sin, "The sine of an angle in radians.",
             {"f": trigonometric.sin, "c": complex_exponential.sin}, cost={"f": 30, "c": 150},
             slopes=(lambda m, g, x: g * m.cos(x),)),
@@ -307,6 +311,7 @@ OPERATORS: dict[str, Operator] = {
         *_BITS_AND_LOGIC,
         *_POWERS_AND_LOGARITHMS,
         *_TRIGONOMETRY,
+        *SPECIAL_FUNCTIONS,
         *_RANDOM,
     )
 }
