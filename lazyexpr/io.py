@@ -71,7 +71,9 @@ def _npy_in_layout_of(array: NDArray[Any], old: IO[bytes]) -> saving.Writer | No
         return None
     if (shape, dtype, _bytes_left(old)) != (array.shape, array.dtype, array.nbytes):
         return None
-    header = os.pread(old.fileno(), old.tell(), 0)
+    length = old.tell()
+    old.seek(0)
+    header = old.read(length)
     return functools.partial(_write_elements, header, array.T if is_fortran else array)
 
 

@@ -5,8 +5,9 @@ The end of the process takes them as well.
 """
 
 import atexit
-import os
 import threading
+
+from lazyexpr import system
 
 engine = threading.RLock()  # held while nodes change form or kernels run; building a graph needs none
 compiler = threading.RLock()  # llvmlite has a lock of its own, but no fork handler for it
@@ -18,7 +19,7 @@ pruning = threading.RLock()  # of the lists of weak edges
 _ALL = engine, compiler, tuner, registry, devices, pruning
 
 for _lock in reversed(_ALL):  # hooks before a fork run from the last to the first
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+    system.at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 _EXIT_PATIENCE = 5  # seconds, for a thread that cannot give way: one in BLAS, or in a function being traced
 _last_thread: int | None = None  # the one that is ending the process

@@ -12,6 +12,7 @@ from tests.checks import run_python
 ROOT = Path(lazyexpr.__file__).parent.parent
 # From the bottom up. A package imports only from earlier lines, so not from its neighbours on one.
 LAYERS = [
+    "system",
     "callers dtypes counters locks",
     "compiler",
     "compiler.ssa",

@@ -7,12 +7,12 @@ code that will be run, so it counts only if it is the user's own and matches its
 import contextlib
 import hashlib
 import os
-import stat
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
+from lazyexpr import system
 from lazyexpr.runtime import interrupts
 
 Kind = Literal["kernels", "plans"]
@@ -28,7 +28,7 @@ _CHECKSUM_BYTES = 32
 def directory() -> Path:
     if chosen := os.environ.get("LAZYEXPR_CACHE_DIR"):
         return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "lazyexpr")
+    return Path(system.cache_home(), "lazyexpr")
 
 
 def cached(key: str, make: Callable[[], bytes]) -> bytes:
@@ -64,8 +64,7 @@ def _checksum(digest: bytes, code: bytes) -> bytes:
 
 def _read(path: str, digest: bytes) -> bytes | None:
     with open(path, "rb") as file:
-        status = os.fstat(file.fileno())
-        if status.st_uid != os.geteuid() or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+        if not system.is_private(file.fileno()):
             return None
         checksum, code = file.read(_CHECKSUM_BYTES), file.read()
     with contextlib.suppress(OSError):  # a read-only cache is still of use
@@ -99,5 +98,5 @@ def _trim(folder: Path, room: int) -> None:
 
 
 def _remove(path: str) -> None:
-    with contextlib.suppress(FileNotFoundError):
+    with contextlib.suppress(FileNotFoundError, PermissionError):  # Windows keeps a file that is being read
         os.unlink(path)

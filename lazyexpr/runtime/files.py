@@ -1,13 +1,12 @@
 """Giving a file new contents: all of them or none, and with its links, owner and mode unchanged."""
 
 import contextlib
-import errno
 import os
 import shutil
-import stat
 import tempfile
 from typing import IO
 
+from lazyexpr import system
 from lazyexpr.runtime import interrupts
 
 
@@ -30,19 +29,20 @@ class Draft:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self.stream, contextlib.suppress(FileNotFoundError):
-            os.remove(self._path)
+        try:
+            self.stream.close()  # Windows neither removes nor renames a file that is open
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                os.remove(self._path)
 
     def pose_as(self, old: IO[bytes]) -> bool:
         """Take on the old file's owner, mode and attributes. Returns whether `rename` would keep them all."""
         mine, theirs, status = self.stream.fileno(), old.fileno(), os.fstat(old.fileno())
         try:
-            os.fchmod(mine, stat.S_IRUSR | stat.S_IWUSR)
+            system.make_private(mine)
             if self._folder is None or status.st_nlink > 1 or status.st_dev != os.fstat(mine).st_dev:
                 return False
-            os.fchown(mine, status.st_uid, status.st_gid)
-            os.fchmod(mine, stat.S_IMODE(status.st_mode))
-            return _attributes(mine) == _attributes(theirs)
+            return system.make_alike(mine, theirs)
         except OSError as error:
             if error.errno is None:  # a signal handler's timeout, not the system's refusal
                 raise
@@ -51,6 +51,7 @@ class Draft:
     def rename(self) -> None:
         """Take the old file's place in one step."""
         _sync(self.stream)
+        self.stream.close()
         os.replace(self._path, self._target)
 
     def overwrite(self, old: IO[bytes]) -> None:
@@ -66,17 +67,6 @@ class Draft:
                 raise
 
 
-def _attributes(descriptor: int) -> dict[str, bytes]:
-    """The extended ones, among which are access control lists."""
-    try:
-        names = os.listxattr(descriptor) if hasattr(os, "listxattr") else []
-    except OSError as error:
-        if error.errno != errno.ENOTSUP:
-            raise
-        return {}
-    return {name: os.getxattr(descriptor, name) for name in names}
-
-
 def _copy(source: IO[bytes], target: IO[bytes]) -> None:
     """The target is cut only at the end, since a map of it must never lie beyond its length."""
     source.seek(0)
@@ -88,4 +78,4 @@ def _copy(source: IO[bytes], target: IO[bytes]) -> None:
 
 def _sync(stream: IO[bytes]) -> None:
     stream.flush()
-    os.fsync(stream.fileno())
+    system.sync_file(stream.fileno())

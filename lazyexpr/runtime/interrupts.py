@@ -15,16 +15,12 @@ import threading
 from collections.abc import Callable, Sequence
 from types import FrameType
 
-from lazyexpr import locks
+from lazyexpr import locks, system
 
 Work = Callable[[ctypes.c_int64], None]
 _Handler = Callable[[int, FrameType | None], object]
 
 _PATIENCE = 0.02  # seconds between two looks for signals, while other threads work
-
-_CATCHABLE = sorted(_signal.valid_signals() - {_signal.SIGKILL, _signal.SIGSTOP})
-_sigaction = ctypes.PyDLL(None).sigaction
-_SignalAction = ctypes.c_uint64 * 32  # room for any system's struct sigaction
 
 
 def run_stoppably(works: Sequence[Work]) -> None:
@@ -81,9 +77,7 @@ class Deferred:
         try:
             for number, handler in self._handlers.items():
                 # Setting Python's handler also resets the signal's flags, and any handler of C code's.
-                action = _SignalAction()
-                _sigaction(number, None, action)
-                self._replaced.append((number, action))
+                self._replaced.append((number, system.signal_action(number)))
                 if (previous := _signal.signal(number, self)) != handler:  # a handler has just changed it
                     _signal.signal(number, previous)
         except BaseException as error:
@@ -117,7 +111,7 @@ class Deferred:
                 if (current := _signal.getsignal(number)) is self:
                     _signal.signal(number, handler)
                 if current is self or current == handler:  # or else a handler has chosen a new one
-                    _sigaction(number, action, None)
+                    system.restore_signal_action(number, action)
                 self._replaced.pop()
             self.deliver()
         except BaseException:  # one handler's exception must not cost the others their turn
@@ -132,9 +126,10 @@ _last_seen: tuple[list[object], dict[int, _Handler]] = [], {}
 def _python_handlers() -> dict[int, _Handler]:
     """Nothing tells us when a handler is set, so every signal is looked at each time."""
     global _last_seen
-    settings, (known, handlers) = list(map(_signal.getsignal, _CATCHABLE)), _last_seen
+    settings, (known, handlers) = list(map(_signal.getsignal, system.CATCHABLE_SIGNALS)), _last_seen
     if settings != known:
-        handlers = {number: each for number, each in zip(_CATCHABLE, settings, strict=True) if callable(each)}
+        numbered = zip(system.CATCHABLE_SIGNALS, settings, strict=True)
+        handlers = {number: each for number, each in numbered if callable(each)}
         _last_seen = settings, handlers
     return handlers
 

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
-from lazyexpr import locks
+from lazyexpr import locks, system
 from lazyexpr.runtime import interrupts
 
 _P = ParamSpec("_P")
@@ -53,6 +53,8 @@ def _llvm() -> Any:
 
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
+    for name, function in system.symbols().items():
+        llvm.add_symbol(name, ctypes.cast(function, ctypes.c_void_p).value)
     return llvm
 
 
@@ -84,16 +86,17 @@ def _target_machine(machine: Machine, is_quick: bool = False) -> Any:
 _shared_target_machine = functools.cache(_target_machine)
 
 
-def _parsed(source: str, machine: Machine, target: Any) -> Any:
+def _parsed(source: str, target: Any) -> Any:
     module = _llvm().parse_assembly(source, _llvm().create_context())
-    module.triple, module.data_layout = machine.triple, str(target.target_data)
+    # The triple sets the calling convention. On Windows the target's also asks for ELF, which MCJIT loads.
+    module.triple, module.data_layout = target.triple, str(target.target_data)
     module.verify()
     return module
 
 
 def _optimised(source: str, machine: Machine) -> Any:
     llvm, target = _llvm(), _shared_target_machine(machine)
-    module = _parsed(source, machine, target)
+    module = _parsed(source, target)
     passes = llvm.create_new_module_pass_manager()  # running one twice aborts the process
     for name in _GPU_PASSES if machine.is_gpu else _PASSES:
         getattr(passes, f"add_{name}_pass")()
@@ -114,7 +117,7 @@ def object_code(source: str, is_quick: bool = False) -> bytes:
     if not is_quick:
         return bytes(_shared_target_machine(host()).emit_object(_optimised(source, host())))
     target = _shared_target_machine(host(), is_quick)
-    return bytes(target.emit_object(_parsed(source, host(), target)))
+    return bytes(target.emit_object(_parsed(source, target)))
 
 
 @_exclusive

@@ -6,30 +6,22 @@ only through `numpy.memmap`, so all of them are taken for one memory.
 
 from __future__ import annotations
 
-import bisect
 import copy
-import ctypes
 import dataclasses
-import errno
-import functools
 import mmap
 import os
-import sys
 import weakref
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from lazyexpr import locks
+from lazyexpr import locks, system
+from lazyexpr.system import linux
 
 File = tuple[int, int]  # a device and an inode
 
-_TABLE = "/proc/self/maps"
-HAS_TABLE = os.path.exists(_TABLE)
-
-_libc = ctypes.CDLL(None, use_errno=True)
-_MS_SYNC = 16 if sys.platform == "darwin" else 4
+HAS_TABLE = linux.HAS_MAP_TABLE
 
 
 @dataclasses.dataclass(eq=False)
@@ -76,25 +68,14 @@ def alive_in(start: int, stop: int) -> Iterator[Map]:
 
 def of_file(status: os.stat_result) -> list[Map]:
     """This process's maps of a file, whether or not a tensor lies in them."""
-    file = status.st_dev, status.st_ino
     if not HAS_TABLE:
+        file = status.st_dev, status.st_ino
         with locks.registry:  # copies, since the originals would pass for alive while they were held
             return [copy.copy(each) for each in _alive if each.file in (file, None)]
-    found = []
-    inode = b" %d " % status.st_ino
-    for listed, path in (_parsed(line) for line in _table() if inode in line):
-        # For a file in an overlay or a subvolume, the table and `stat` name different devices.
-        if listed.file == file or (os.path.exists(path) and os.path.samestat(os.stat(path), status)):
-            found.append(listed)
-    return found
+    return [_listed(region) for region in linux.regions_of(status)]
 
 
-def flush(start: int, stop: int) -> None:
-    """Wait until the changes to a range of mapped memory are on the disk."""
-    start -= start % mmap.PAGESIZE
-    failed = _libc.msync(ctypes.c_void_p(start), ctypes.c_size_t(stop - start), _MS_SYNC)
-    if failed and (error := ctypes.get_errno()) != errno.ENOMEM:  # which only says that the range has holes
-        raise OSError(error, os.strerror(error))
+flush = system.sync_map
 
 
 def _holders(holder: Any) -> Iterator[Any]:
@@ -116,34 +97,9 @@ def _described_by(owner: mmap.mmap, wrapper: object) -> Map:
 
 
 def _listed_at(address: int) -> Map | None:
-    if _heap_start() <= address < _heap_stop():  # where small arrays are, for which the table is too slow
-        return None
-    lines = _table()
-    place = bisect.bisect(lines, address, key=lambda line: int(line[: line.index(b"-")], 16))
-    listed, _ = _parsed(lines[place - 1])
-    return listed if listed.file and listed.start <= address < listed.stop else None
+    region = linux.file_region_at(address)
+    return _listed(region) if region else None
 
 
-@functools.cache
-def _heap_start() -> int:
-    starts = (_parsed(line)[0].start for line in _table() if line.endswith(b" [heap]"))
-    return next(starts, _heap_stop())
-
-
-def _heap_stop() -> int:
-    _libc.sbrk.restype = ctypes.c_ssize_t
-    return int(_libc.sbrk(ctypes.c_ssize_t(0)))
-
-
-def _table() -> list[bytes]:
-    with open(_TABLE, "rb") as table:
-        return table.read().split(b"\n")[:-1]
-
-
-def _parsed(line: bytes) -> tuple[Map, bytes]:
-    """A line of the table, and the path in it."""
-    addresses, access, _, device, inode, *path = line.split(maxsplit=5)
-    start, stop = (int(part, 16) for part in addresses.split(b"-"))
-    major, minor = (int(part, 16) for part in device.split(b":"))
-    file = (os.makedev(major, minor), int(inode)) if int(inode) else None
-    return Map(start, stop, file, b"w" in access and b"s" in access), b"".join(path)
+def _listed(region: linux.Region) -> Map:
+    return Map(region.start, region.stop, region.file, region.writes_through)

@@ -7,7 +7,6 @@ buffer that nothing holds any more waits here for the next result of its size.
 import collections
 import ctypes
 import functools
-import os
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lazyexpr import system
 from lazyexpr.dtypes import U8
 
 SMALLEST_POOLED = 1 << 16
@@ -34,7 +34,7 @@ class Buffer:
 
 # Deque operations are atomic, so a finaliser may return a buffer at any moment without a lock.
 _idle: collections.deque[Buffer] = collections.deque(maxlen=_MOST_BUFFERS)
-limit = min(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 16, 1 << 30)
+limit = min(system.memory_bytes() // 16, 1 << 30)
 
 
 def address_of(array: NDArray[Any]) -> int:

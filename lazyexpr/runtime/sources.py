@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from lazyexpr import system
 from lazyexpr.counters import IMPORTED_AT
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
@@ -21,7 +22,7 @@ def fingerprint() -> str:
         for path in _modules(_PACKAGE):
             with open(path, "rb", buffering=0) as file:
                 digest.update(f"\0{path.removeprefix(_PACKAGE)}\0".encode() + file.read())
-                changes.append(os.fstat(file.fileno()).st_ctime_ns)
+                changes.append(system.changed_at(os.fstat(file.fileno())))
     except OSError:  # as in a zip archive
         changes.clear()
     # Where the files cannot vouch for the code that is running, this process shares nothing.

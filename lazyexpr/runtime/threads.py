@@ -3,6 +3,8 @@
 import operator
 import os
 
+from lazyexpr import system
+
 _MOST_THREADS = 1024
 
 
@@ -19,7 +21,7 @@ def _initial_count() -> int:
         shared = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
         if shared.isdecimal() and int(shared):
             return min(int(shared), _MOST_THREADS)
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return min(system.cpu_count(), _MOST_THREADS)
     if not setting.strip().isdecimal():
         raise ValueError(f"LAZYEXPR_NUM_THREADS must be a whole number, not {setting!r}")
     return _checked(int(setting), "LAZYEXPR_NUM_THREADS")

@@ -48,7 +48,7 @@ def _define_run(module: Module, instructions: InstructionSet) -> None:
     _update(state, _HELPERS, "xchg", threads - 1)
     _update(state, _GENERATION, "add", 1)
     with builder.when(load_atomic(state.offset(_SLEEPERS)) > 0), _locked(state):
-        builder.call("pthread_cond_broadcast", [state.offset(CONDITION)], I32)
+        builder.call_void("system_wake_all", [state.offset(CONDITION)])
     _work(builder, state, scratch, queues.like(0))
     # Close the job first: a worker that wakes late then either is counted as busy or sees it closed.
     _update(state, _HELPERS, "xchg", 0)
@@ -73,7 +73,7 @@ def _define_worker(module: Module, instructions: InstructionSet) -> None:
         with builder.when(is_idle()), _locked(state):
             _update(state, _SLEEPERS, "add", 1)
             with builder.loop(is_idle):
-                builder.call("pthread_cond_wait", [state.offset(CONDITION), state.offset(MUTEX)], I32)
+                _wait(state)
             _update(state, _SLEEPERS, "sub", 1)
         seen.set(load_atomic(state.offset(_GENERATION)))
         _update(state, _BUSY, "add", 1)
@@ -110,8 +110,14 @@ def _update(state: Value, offset: int, operation: str, operand: Operand) -> Valu
     return builder.emit(f"atomicrmw {operation} {state.offset(offset)}, {value} seq_cst", I64)
 
 
+def _wait(state: Value) -> None:
+    """Windows takes the last two arguments. Every C calling convention lets the other systems ignore them."""
+    for_ever, no_flags = (state.builder.constant(number, I32) for number in (-1, 0))
+    state.builder.call_void("system_wait", [state.offset(CONDITION), state.offset(MUTEX), for_ever, no_flags])
+
+
 @contextmanager
 def _locked(state: Value) -> Iterator[None]:
-    state.builder.call("pthread_mutex_lock", [state.offset(MUTEX)], I32)
+    state.builder.call_void("system_lock", [state.offset(MUTEX)])
     yield
-    state.builder.call("pthread_mutex_unlock", [state.offset(MUTEX)], I32)
+    state.builder.call_void("system_unlock", [state.offset(MUTEX)])

@@ -23,12 +23,14 @@ class InstructionSet(NamedTuple):
     vector_bytes: int
     smallest_masked_access: int  # in bytes; LLVM would turn a narrower one into a branch for each lane
     half_conversions: bool
+    is_arm: bool = False
 
     @classmethod
     def of(cls, triple: str, features: str) -> "InstructionSet":
         has = {feature[1:] for feature in features.split(",") if feature.startswith("+")}
         if not triple.startswith("x86"):
-            return cls(False, 16, 16, triple.startswith(("aarch64", "arm64")))
+            is_arm = triple.startswith(("aarch64", "arm64"))
+            return cls(False, 16, 16, is_arm, is_arm)
         vector_bytes, masked = (64, 1) if "avx512bw" in has else (32, 4) if "avx2" in has else (16, 16)
         return cls(True, vector_bytes, masked, "f16c" in has)
 
@@ -236,6 +238,8 @@ def load_atomic(pointer: Value) -> Value:
 def pause(builder: Builder, instructions: InstructionSet) -> None:
     if instructions.is_x86:
         builder.call_void("llvm.x86.sse2.pause", [])
+    elif instructions.is_arm:  # whose `yield` takes no time on most cores
+        builder.call_void("llvm.aarch64.isb", [builder.constant(15, I32)])
 
 
 def spin_while(builder: Builder, instructions: InstructionSet, condition: Callable[[], Value]) -> None:
@@ -245,4 +249,4 @@ def spin_while(builder: Builder, instructions: InstructionSet, condition: Callab
         pause(builder, instructions)
         spins.set(spins.get() + 1)
         with builder.when((spins.get() % _SPINS_BEFORE_YIELD).eq(0)):
-            builder.call("sched_yield", [], I32)
+            builder.call_void("system_yield", [])
