@@ -18,10 +18,11 @@ _QUALIFIERS = (
 _DATA = r"(?:\.v([24]))?\.([bsu](?:8|16|32|64)|f32|f64)"
 
 
-def _add(old, value):
-    if old.dtype == np.float32:  # this one atomic flushes subnormals
-        return _flushed(canonical(_flushed(old) + _flushed(value)))
-    return old + value
+def _update(name, space, old, *operands):
+    if name == "add" and old.dtype == np.float32:
+        flushed = _flushed if space == "global" else np.asarray  # shared memory keeps subnormals
+        return flushed(canonical(flushed(old) + flushed(*operands)))
+    return _UPDATES[name](old, *operands)
 
 
 def _flushed(value):
@@ -29,8 +30,7 @@ def _flushed(value):
 
 
 _UPDATES = {
-    **{name: BINARY[name] for name in ("min", "max", "and", "or", "xor")},
-    "add": _add,
+    **{name: BINARY[name] for name in ("add", "min", "max", "and", "or", "xor")},
     "exch": lambda old, value: value,
     "cas": lambda old, expected, value: np.where(old == expected, value, old),
     "inc": lambda old, limit: np.where(old >= limit, 0, old + 1),
@@ -190,7 +190,7 @@ def atomic(site, form, qualifiers, name, t):
                     ordering.observe(*parties, access.scope, access.acquires)
                 _check_races(wave, access, region, positions, offsets, size, writes=True)
                 old[positions] = memory.read(region, positions, offsets, size).view(dtype)
-                new = _UPDATES[name](old[positions], *(argument[positions] for argument in arguments))
+                new = _update(name, region.space, old[positions], *(each[positions] for each in arguments))
                 memory.write(region, positions, offsets, size, new)
                 ordering.publish(*parties, access.scope, access.releases, extends=True)
         wave.polled(addresses, old)

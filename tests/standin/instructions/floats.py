@@ -80,10 +80,9 @@ def fused(site, t):
 
 @instruction(rf"(neg|abs)\.{FLOAT}")
 def sign(site, name, t):
-    bits = 8 * TYPES[t].itemsize
-    signs = np.array([0x80008000 if t.endswith("x2") else 1 << bits - 1], f"u{bits // 8}")
-    change, mask = (np.bitwise_xor, signs) if name == "neg" else (np.bitwise_and, ~signs)
-    return site.compute(lambda a: change(a.view(mask.dtype), mask), t, t)
+    """The ISA has a NaN pass unchanged through `abs.f64`, and come out of the others unspecified."""
+    change, element = np.negative if name == "neg" else np.abs, t.removesuffix("x2")
+    return _elementwise(site, lambda a: rounded(np.where(a == a, change(a), a), element), t, 1)
 
 
 @instruction(r"copysign\.(f32|f64)")

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from lazyexpr.compiler.codegen import storage
+from lazyexpr.compiler.codegen.cuda import signs
 from lazyexpr.compiler.codegen.cuda.folds import TeamAccumulator, TeamScanner
 from lazyexpr.compiler.codegen.cuda.lookback import LookBack
 from lazyexpr.compiler.codegen.cuda.target import CudaTarget, both
@@ -41,6 +42,7 @@ class CudaLowering(Lowering):
         kept = {s.place.steps[0][0] for s in ir.walk(self.kernel.body) if isinstance(s, ir.Keep)}
         self._held_axes = {axis for axis in kept if self.kernel.axes[axis].steps is not ir.Steps.ANY}
         self._held: dict[ir.Linear, Element] = {}  # what is kept along those axes, in registers
+        self._keeps_signs = signs.matter(self.kernel)
         self._meets_at_each_step = any(
             isinstance(statement, ir.Scan)
             or (isinstance(statement, ir.Fold) and not statement.monoid.commutes)
@@ -119,6 +121,12 @@ class CudaLowering(Lowering):
         place, lanes = super().place(access)
         return place._replace(align=self.target.alignments.get(access, 1)), lanes._replace(alive=self._alive)
 
+    def load(self, access: ir.Access) -> Element:
+        if access.dtype != F16 or not self._keeps_signs:
+            return super().load(access)
+        place, lanes = self.place(access)
+        return signs.widened(*self.target.read(place, U16, 1, lanes))
+
     def store(self, store: ir.Store) -> None:
         place, lanes = self.place(store.access)
         if self._alike:
@@ -127,12 +135,16 @@ class CudaLowering(Lowering):
             lanes = lanes._replace(alive=both(lanes.alive, (self.target.thread & self._alike).eq(0)))
         dtype, element = store.access.dtype, self.values[store.value]
         if dtype == F16:  # it is a half already, and may never have left its register
-            dtype, element = U16, parts(element)[0].to(F16).view(U16)
+            (x,) = parts(element)
+            dtype, element = U16, signs.narrowed(x) if self._keeps_signs else x.to(F16).view(U16)
         storage.write(self.target, place, dtype, element, lanes)
 
     def apply(self, step: ir.Apply, operands: Item) -> Element:
         if step.dtype == F16 and (operation := _PACKED_HALVES.get(step.operator.name)):
             return operation(*(parts(operand)[0].to(F16) for operand in operands)).to(F32)
+        signed = signs.changed(step.operator.name, self.dtypes[step.operands[0]], operands[0])
+        if signed is not None:
+            return signed
         count = max(_MATHS_BYTES // step.dtype.itemsize, 1)
         width = max((value.lanes for value in registers(operands)), default=1)
         if width <= count or step.operator.cost(self.dtypes[step.operands[0]]) < _LONG_OPERATOR:
