@@ -4,6 +4,7 @@ import tempfile
 import numpy as np
 import pytest
 
+from lazyexpr.engine.statements import forget
 from lazyexpr.runtime import compiler
 from tests import standin
 from tests.support import Namespace, has_real_gpu
@@ -28,6 +29,20 @@ def driver():
     yield fake
     if fault := fake.reset():
         raise fault
+
+
+@pytest.fixture
+def unusual_gpu(driver, monkeypatch):
+    """Takes the settings of `driver.reset`, and gives lazyexpr on a GPU that is first opened with them."""
+
+    def opened(**settings):
+        driver.reset(**settings)
+        monkeypatch.setattr("lazyexpr.runtime.cuda.driver.opened", {})
+        forget()  # plans hold their device
+        return Namespace("cuda:0", is_simulated=True)
+
+    yield opened
+    forget()
 
 
 @pytest.fixture

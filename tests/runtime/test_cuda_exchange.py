@@ -21,17 +21,18 @@ A = np.arange(60, dtype=np.int32).reshape(6, 10)
 class Library:
     """Another user of the GPU, with a stream of its own."""
 
-    def __init__(self):
-        with device("cuda:0"):
+    def __init__(self, home="cuda:0"):
+        self.gpu = device(home)
+        with self.gpu:
             self.stream = int(call("cuStreamCreate", 1))
 
     def fill(self, address, value):
-        with device("cuda:0"):
+        with self.gpu:
             call("cuMemsetD32Async", address, value, A.size, self.stream)
 
     def read(self, address):
         out = np.empty_like(A)
-        with device("cuda:0"):
+        with self.gpu:
             call("cuMemcpyDtoHAsync", out.ctypes.data, address, out.nbytes, self.stream)
             call("cuStreamSynchronize", self.stream)
         return out
@@ -64,8 +65,17 @@ class Managed(Producer):
 
     def __dlpack__(self, **options):
         capsule = super().__dlpack__(**options)
-        dlpack.device_field(capsule)[0] = 13
+        dlpack.device_field(capsule)[:] = 13, 0
         return capsule
+
+
+class OnlyFromTheCurrentDevice(Producer):
+    """As PyTorch is."""
+
+    def __dlpack__(self, **options):
+        if int(call("cuCtxGetDevice")) != self.__dlpack_device__()[1]:
+            raise BufferError("the tensor is not on the current device")
+        return super().__dlpack__(**options)
 
 
 class VersionedHeader(ctypes.Structure):
@@ -131,10 +141,30 @@ def test_an_array_from_an_unversioned_capsule_is_shared_but_not_written(gpu, bor
     assert_array_equal(host(own), A + 1)
 
 
-def test_a_producer_of_managed_memory_is_given_our_stream(gpu):
-    producer = Managed(gpu.asarray(A))
-    assert lx.from_dlpack(producer).device == "cuda:0"
-    assert producer.streams == [int(device("cuda:0").stream)]
+@pytest.mark.parametrize("lend", [Interface, Producer, Managed, OnlyFromTheCurrentDevice])
+@pytest.mark.parametrize(("home", "current"), [("cuda:0", "cuda:1"), ("cuda:1", "cuda:0")])
+def test_borrowed_memory_is_on_the_device_that_holds_it(driver, lend, home, current):
+    lender = lend(lx.asarray(A, device=home))
+    with device(current):
+        borrowed = lx.asarray(lender)
+        assert int(call("cuCtxGetCurrent")) == int(device(current).context)
+    assert borrowed.device == home
+    assert lend is Interface or lender.streams[-1] == int(device(home).stream)
+    assert_array_equal(host(borrowed + 1), A + 1)
+
+
+def test_an_empty_array_is_on_the_current_device(driver):
+    lender = Interface(lx.zeros(0, device="cuda:1"), stream=None)
+    with device("cuda:1"):
+        assert lx.asarray(lender).device == "cuda:1"
+
+
+def test_an_interface_may_name_a_stream_of_another_device(driver):
+    x, other = lx.asarray(A, device="cuda:1"), Library("cuda:0")
+    other.fill(address_of(x), 7)
+    y = lx.asarray(Interface(x, stream=other.stream))
+    y += 1
+    assert y.device == "cuda:1" and (other.read(address_of(x)) == 8).all()
 
 
 def test_a_capsule_says_whether_it_holds_a_copy_or_is_read_only(xp, gpu):

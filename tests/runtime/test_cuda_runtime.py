@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import gc
 import itertools
 import os
@@ -61,6 +62,28 @@ def test_launches_are_asynchronous_and_memory_is_pooled(driver):
     assert pool.reserved > pool.used
     lx.release_memory()
     assert pool.reserved == pool.used
+
+
+def test_a_device_without_pools_reuses_its_memory_without_waiting(driver, unusual_gpu):
+    x = unusual_gpu(pools=False).asarray(A)
+    held = driver.devices[0].allocated
+    driver.calls.clear()
+    for _ in range(10):
+        (x,) = lx.evaluate(x[::-1] + 1)
+    assert driver.calls["cuMemAlloc"] == 1 and not driver.calls["cuStreamSynchronize"]
+    lx.release_memory()  # while the launches that use the spare block are still queued
+    assert driver.devices[0].allocated == held
+    assert_array_equal(host(x), A + 10)
+
+
+def test_a_device_without_pools_gives_up_spare_blocks_before_it_runs_out(driver, unusual_gpu):
+    gpu = unusual_gpu(pools=False)
+    gc.collect()
+    driver.capacity = driver.devices[0].allocated + driver.devices[0].pool.used + 100_000
+    for count in (70_000, 80_000, 90_000):
+        assert host(gpu.ones(count, "int8")).sum() == count
+    with pytest.raises(MemoryError, match="cuda:0 is out of memory"):
+        lx.evaluate(gpu.ones(110_000, "int8"))
 
 
 def test_nothing_leaks(driver):
@@ -170,7 +193,7 @@ def last_error(prelude, **environment):
 
 def test_without_the_extra_explain_works_and_running_does_not():
     prelude = "sys.modules['cuda'] = None; lx.explain(lx.ones(3) + 1, device='cuda').kernels[0].assembly"
-    assert "pip install 'lazyexpr[cuda]'" in last_error(prelude)
+    assert "pip install cuda-bindings" in last_error(prelude)
 
 
 @pytest.mark.skipif(has_real_gpu() or os.path.exists("/dev/nvidiactl"), reason="this machine has a driver")
@@ -213,8 +236,10 @@ def gemm_calls(driver, monkeypatch):
         calls.append(batches)
 
     library = types.SimpleNamespace(cublasGemmStridedBatchedEx=gemm)
-    library.cublasCreate_v2 = library.cublasSetStream_v2 = library.cublasSetMathMode = lambda *_: 0
+    library.cublasCreate_v2 = lambda handle: setattr(handle.contents, "value", 1)
+    library.cublasSetStream_v2 = library.cublasSetMathMode = lambda *_: 0
     monkeypatch.setattr(cublas, "library", lambda: library)
+    monkeypatch.setattr(cublas, "_handle", functools.cache(cublas._handle.__wrapped__))
     forget()  # plans remember which way their products go
     yield calls
     forget()
@@ -237,4 +262,23 @@ def test_products_go_to_cublas_when_it_takes_the_layouts(gemm_calls, product, ba
         np.random.default_rng(0).integers(-5, 5, shape).astype(dtype) for shape in [(3, 7, 11), (3, 11, 11)]
     )
     assert_array_equal(host(product(*(lx.asarray(x, device="cuda") for x in (a, b)))), product(a, b))
+    assert gemm_calls == batches
+
+
+def test_a_cublas_that_cannot_start_leaves_products_to_the_generated_kernel(gemm_calls):
+    cublas.library().cublasCreate_v2 = lambda _: 1  # CUBLAS_STATUS_NOT_INITIALIZED
+    x = lx.asarray(A, device="cuda")
+    assert_array_equal(host(x @ x.T), A @ A.T)
+    assert not gemm_calls
+
+
+@pytest.mark.parametrize(("rows", "batches"), [(4, [1] * 6), (15, [2, 1]), (21, [3])])
+@pytest.mark.parametrize("order", [(0, 1, 2), (0, 2, 1)])
+def test_under_a_watchdog_cublas_gets_a_panel_at_a_time(
+    gemm_calls, unusual_gpu, monkeypatch, rows, batches, order
+):
+    gpu = unusual_gpu(watchdog=10**9, multiprocessors=1)
+    monkeypatch.setattr(cublas, "_WATCHED_MULTIPLY_ADDS", rows * 7 * 5)
+    a, b = np.arange(147.0).reshape(3, 7, 7).transpose(order), np.arange(105.0).reshape(3, 7, 5)
+    assert_array_equal(host(gpu.asarray(a) @ gpu.asarray(b)), a @ b)
     assert gemm_calls == batches

@@ -48,4 +48,5 @@ STATUSES = {
     "trap": "LAUNCH_FAILED",
     "deadlock": "LAUNCH_TIMEOUT",
     "endless loop": "LAUNCH_TIMEOUT",
+    "watchdog": "LAUNCH_TIMEOUT",
 }

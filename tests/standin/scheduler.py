@@ -24,6 +24,7 @@ class Schedule:
     resident_blocks: int = 4
     patience: int = 300  # polls that see nothing new, by every resident block, before it is a deadlock
     step_limit: int = 1_000_000  # basic blocks that one wave may run
+    watchdog: int = 0  # if given, the instructions that all the threads of a launch may run
 
 
 class LoadedModule:
@@ -55,7 +56,7 @@ class Launch:
             for variable, argument in zip(program.kernel.parameters, arguments, strict=True)
         }
         self.schedule = self.random = self.ordering = None
-        self.histories = {}
+        self.histories, self.instructions = {}, 0
         required = (*program.kernel.bounds.get("reqntid", block), 1, 1)[:3]
         if not 0 < self.block_size <= most_threads(program.kernel) or block[2] > 64 or block != required:
             allowed = program.kernel.bounds or "at most 1024 threads"

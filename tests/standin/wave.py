@@ -135,6 +135,9 @@ class Wave:
         self._blocks_run += 1
         if self._blocks_run > self.launch.schedule.step_limit:
             raise ThreadFault("endless loop", 0, f"still running after {self._blocks_run - 1} basic blocks")
+        self.launch.instructions += len(self.active) * len(block.steps)
+        if 0 < self.launch.schedule.watchdog < self.launch.instructions:
+            raise ThreadFault("watchdog", 0, f"still running after {self.launch.instructions} instructions")
         groups, self._spins = self._spinning if self._spins else self._ready, False
         for successor, threads in block.leave(self):
             _join(groups, successor.rank, threads)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from lazyexpr.compiler.plan.cuda_schedule import Gpu
 from lazyexpr.compiler.plan.steps import Launch, Output, Steps
 from lazyexpr.runtime.cuda import driver, launches, products
+from lazyexpr.runtime.cuda.allocators import allocator
 from lazyexpr.runtime.cuda.buffers import allocate
 from lazyexpr.runtime.runner import Runner
 
@@ -30,4 +31,4 @@ def synchronize() -> None:
 
 def release_memory() -> None:
     for gpu in list(driver.opened.values()):
-        gpu.release_memory()
+        allocator(gpu).release()

@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable
 
 from lazyexpr.runtime.cuda import driver
+from lazyexpr.runtime.cuda.allocators import allocator
 from lazyexpr.runtime.cuda.driver import CudaError, Device
 from lazyexpr.runtime.memory import Storage
 
@@ -13,12 +14,13 @@ from lazyexpr.runtime.memory import Storage
 def allocate(nbytes: int, device: str) -> Storage:
     """The stream frees it after the launches that are queued by then, so they need not hold it."""
     gpu = driver.device(device)
+    source = allocator(gpu)
     try:
-        address = int(gpu.enqueue("cuMemAllocAsync", max(nbytes, 1)))
+        address = source.take(nbytes)
     except MemoryError:
         raise MemoryError(f"{device} is out of memory: {nbytes} bytes cannot be allocated") from None
     storage = Storage(None, address, nbytes)
-    on_release(storage, gpu, lambda: gpu.enqueue("cuMemFreeAsync", address))
+    on_release(storage, gpu, lambda: source.give_back(address, nbytes))
     return storage
 
 
@@ -48,7 +50,7 @@ def copy(target: int, target_device: str, source: int, source_device: str, nbyte
         gpu.synchronize()
     else:
         gpu, peer = driver.device(target_device), driver.device(source_device)
-        gpu.wait_for(peer.stream, peer)
+        gpu.wait_for(peer.stream)
         gpu.enqueue("cuMemcpyPeerAsync", target, gpu.context, source, peer.context, nbytes)
-        peer.wait_for(gpu.stream, gpu)  # before it overwrites or frees the source
+        peer.wait_for(gpu.stream)  # before it overwrites or frees the source
         peer.precede_followers()

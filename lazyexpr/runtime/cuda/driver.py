@@ -1,4 +1,4 @@
-"""The CUDA driver. Every call goes through `call`, which turns a bad status into an exception.
+"""The CUDA driver. Every result goes through `checked`, which turns a bad status into an exception.
 
 A device is used through its primary context, which PyTorch and CuPy share, and has one stream.
 Launches, copies, allocations and frees are all ordered on that stream.
@@ -7,6 +7,8 @@ Launches, copies, allocations and frees are all ordered on that stream.
 import functools
 import os
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from lazyexpr import locks
@@ -15,6 +17,7 @@ OLDEST_ARCH = 75
 # Libraries that name no stream work on the legacy default one, so ours keeps in order with that.
 _BLOCKING = 0
 _DISABLE_TIMING = 2
+WATCHDOG_ADVICE = "this GPU drives a display, so it limits how long a kernel may run; use one that does not"
 
 
 class CudaError(RuntimeError):
@@ -26,7 +29,7 @@ def api() -> Any:
     try:
         from cuda.bindings import driver
     except ImportError as error:
-        raise CudaError("using a GPU needs an extra package: pip install 'lazyexpr[cuda]'") from error
+        raise CudaError("using a GPU needs lazyexpr's `cuda` extra: pip install cuda-bindings") from error
     try:
         (status,) = driver.cuInit(0)
     except RuntimeError as error:
@@ -38,7 +41,10 @@ def api() -> Any:
 
 def call(name: str, *arguments: Any) -> Any:
     """The function's result, if it has one."""
-    outcome = getattr(api(), name)(*arguments)
+    return checked(name, getattr(api(), name)(*arguments))
+
+
+def checked(name: str, outcome: tuple[Any, ...]) -> Any:
     if outcome[0]:
         raise _error(name, outcome[0])
     return outcome[1] if len(outcome) > 1 else None
@@ -47,7 +53,8 @@ def call(name: str, *arguments: Any) -> Any:
 def _error(name: str, status: Any) -> Exception:
     _, text = api().cuGetErrorString(status)
     kind = MemoryError if status.name == "CUDA_ERROR_OUT_OF_MEMORY" else CudaError
-    return kind(f"{name} failed with {status.name}: {(text or b'').decode()}")
+    advice = f": {WATCHDOG_ADVICE}" * (status.name == "CUDA_ERROR_LAUNCH_TIMEOUT")
+    return kind(f"{name} failed with {status.name}: {(text or b'').decode()}{advice}")
 
 
 class Device:
@@ -61,24 +68,20 @@ class Device:
         self.process = os.getpid()
         # For memory that another library lends, its stream, which must stay behind our work.
         self.followers: weakref.WeakKeyDictionary[object, int] = weakref.WeakKeyDictionary()
-        self._handle = call("cuDeviceGet", ordinal)
-        self.arch = 10 * self._attribute("COMPUTE_CAPABILITY_MAJOR") + self._attribute(
-            "COMPUTE_CAPABILITY_MINOR"
-        )
+        self.handle = call("cuDeviceGet", ordinal)
+        major, minor = (self.attribute(f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
+        self.arch = 10 * major + minor
         if self.arch < OLDEST_ARCH:
             raise CudaError(f"{self.name} is sm_{self.arch}, and kernels need sm_{OLDEST_ARCH} or later")
-        self.multiprocessors: int = self._attribute("MULTIPROCESSOR_COUNT")
-        self.context = call("cuDevicePrimaryCtxRetain", self._handle)
+        self.multiprocessors = self.attribute("MULTIPROCESSOR_COUNT")
+        self.has_watchdog = bool(self.attribute("KERNEL_EXEC_TIMEOUT"))
+        self.context = call("cuDevicePrimaryCtxRetain", self.handle)
         with self:
             self.stream = call("cuStreamCreate", _BLOCKING)
-            self._pool = call("cuDeviceGetDefaultMemPool", self._handle)
-            # By default the pool gives freed memory back at each synchronisation.
-            threshold = api().CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
-            call("cuMemPoolSetAttribute", self._pool, threshold, api().cuuint64_t(2**64 - 1))
 
-    def _attribute(self, name: str) -> int:
+    def attribute(self, name: str) -> int:
         which = getattr(api().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
-        return int(call("cuDeviceGetAttribute", which, self._handle))
+        return int(call("cuDeviceGetAttribute", which, self.handle))
 
     def __enter__(self) -> None:
         call("cuCtxPushCurrent", self.context)
@@ -98,17 +101,22 @@ class Device:
         with self:
             call("cuCtxSynchronize")
 
-    def release_memory(self) -> None:
-        self.synchronize()
-        call("cuMemPoolTrimTo", self._pool, 0)
+    def flush(self) -> None:
+        """Windows sends queued launches in batches, and its watchdog times a batch. A query ends one."""
+        with self:
+            outcome = api().cuStreamQuery(self.stream)
+        if outcome[0].name != "CUDA_ERROR_NOT_READY":
+            checked("cuStreamQuery", outcome)
 
-    def wait_for(self, stream: Any, owner: "Device | None" = None) -> None:
+    def wait_for(self, stream: Any) -> None:
         """Make later work here wait for what another stream, perhaps of another device, holds now."""
-        _order(owner or self, stream, self, self.stream)
+        with self:
+            _order(stream, self.stream)
 
     def precede(self, stream: Any) -> None:
-        """Make later work on another stream of this device wait for what has been queued here."""
-        _order(self, self.stream, self, stream)
+        """Make later work on another stream wait for what has been queued here."""
+        with self:
+            _order(self.stream, stream)
 
     def precede_followers(self) -> None:
         if self.followers:
@@ -116,15 +124,25 @@ class Device:
                 self.precede(stream)
 
 
-def _order(first_device: Device, first: Any, second_device: Device, second: Any) -> None:
-    with first_device:
+def _order(first: Any, second: Any) -> None:
+    """The default streams, 1 and 2, are those of the current context."""
+    with _in_context_of(first):  # an event is recorded only on a stream of its own context
         event = call("cuEventCreate", _DISABLE_TIMING)
-        try:
-            call("cuEventRecord", event, first)
-            with second_device:
-                call("cuStreamWaitEvent", second, event, 0)
-        finally:
-            call("cuEventDestroy", event)
+        call("cuEventRecord", event, first)
+    try:
+        with _in_context_of(second):
+            call("cuStreamWaitEvent", second, event, 0)
+    finally:
+        call("cuEventDestroy", event)
+
+
+@contextmanager
+def _in_context_of(stream: Any) -> Iterator[None]:
+    call("cuCtxPushCurrent", call("cuStreamGetCtx", stream))
+    try:
+        yield
+    finally:
+        call("cuCtxPopCurrent")
 
 
 opened: dict[str, Device] = {}
@@ -137,3 +155,11 @@ def device(name: str) -> Device:
             if name not in opened:
                 opened[name] = Device(int(name.removeprefix("cuda:")))
     return opened[name]
+
+
+def device_holding(address: int) -> Device:
+    """An empty array has no address, and is taken to be on the caller's current device."""
+    if address:
+        attribute = api().CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+        return device(f"cuda:{call('cuPointerGetAttribute', attribute, address)}")
+    return device(f"cuda:{int(call('cuCtxGetDevice')) if int(call('cuCtxGetCurrent')) else 0}")

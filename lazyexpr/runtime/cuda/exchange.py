@@ -8,6 +8,7 @@ import weakref
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lazyexpr.dtypes import real_part, supported
 from lazyexpr.expression.layout import Layout, dense, strided
@@ -56,7 +57,17 @@ class _Disguised:
 
 def from_dlpack(producer: Any, device: str) -> tuple[Located, bool]:
     """Also returns whether the memory may be written: not if the capsule cannot say, as JAX's cannot."""
-    stream = int(driver.device(device).stream)
+    if producer.__dlpack_device__()[0] == dlpack.CUDA_MANAGED:  # whose number DLPack gives as 0, on any GPU
+        array, _ = _described(producer, _NO_WAIT)
+        device = driver.device_holding(array.ctypes.data if array.size else 0).name
+    gpu = driver.device(device)
+    with gpu:  # PyTorch lends only from the current device, and others order that device's stream
+        array, is_writable = _described(producer, int(gpu.stream))
+    layout = strided(array.shape, supported(array.dtype), array.strides, device)
+    return _adopt(array, layout, array.ctypes.data), is_writable
+
+
+def _described(producer: Any, stream: int) -> tuple[NDArray[Any], bool]:
     try:
         capsule = producer.__dlpack__(stream=stream, max_version=(1, 0))
     except TypeError:  # a producer from before version 1
@@ -67,8 +78,7 @@ def from_dlpack(producer: Any, device: str) -> tuple[Located, bool]:
         array = np.from_dlpack(_Disguised(capsule))
     finally:
         field[:] = truth
-    layout = strided(array.shape, supported(array.dtype), array.strides, device)
-    return _adopt(array, layout, array.ctypes.data), has_flags and array.flags.writeable
+    return array, has_flags and array.flags.writeable
 
 
 def to_interface(located: Located, is_writable: bool) -> dict[str, Any]:
@@ -92,8 +102,7 @@ def from_interface(producer: Any) -> tuple[Located, bool]:
     if interface.get("mask") is not None:
         raise TypeError("masked arrays are not supported, as the mask would be lost")
     (address, is_read_only), shape = interface["data"], tuple(interface["shape"])
-    ordinal = driver.api().CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-    gpu = driver.device(f"cuda:{driver.call('cuPointerGetAttribute', ordinal, address) if address else 0}")
+    gpu = driver.device_holding(address)
     layout = dense(shape, supported(interface["typestr"]), gpu.name)
     if interface.get("strides") is not None:
         layout = layout.with_axes(shape, interface["strides"])

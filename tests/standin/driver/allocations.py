@@ -6,6 +6,11 @@ from tests.standin.driver.state import Pool, attribute, enum_name, put, words
 from tests.standin.errors import DriverError
 
 
+def _require_pools(driver):
+    if not driver.pools:
+        raise DriverError("NOT_SUPPORTED", "this device has no memory pools")
+
+
 def _free_bytes(driver, device):
     return max(driver.capacity - device.allocated - device.pool.reserved, 0)
 
@@ -51,14 +56,12 @@ def cuMemAlloc(driver, out, size):
 def cuMemFree(driver, address):
     driver.current()
     if address:
-        region, pooled = _release(driver, address)
-        if not pooled:  # freeing pooled memory waits for nothing
-            driver.drain(driver.device(region.device))
-        region.free()
+        _release(driver, address)[0].free()  # it "may" wait for queued work, so nothing can count on that
         driver.check_fault()
 
 
 def cuMemAllocAsync(driver, out, size, stream):
+    _require_pools(driver)
     stream = driver.stream(stream)
     put(out, 0)
     if size:
@@ -69,12 +72,14 @@ def cuMemAllocAsync(driver, out, size, stream):
 
 
 def cuMemFreeAsync(driver, address, stream):
+    _require_pools(driver)
     stream = driver.stream(stream)
     if address:
         driver.enqueue(stream, _release(driver, address)[0].free, bookkeeping=True)
 
 
 def cuDeviceGetDefaultMemPool(driver, out, ordinal):
+    _require_pools(driver)
     put(out, driver.handle(driver.device(ordinal).pool))
 
 

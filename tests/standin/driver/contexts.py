@@ -66,7 +66,8 @@ def cuDeviceGetAttribute(driver, out, which, ordinal):
         "MAX_SHARED_MEMORY_PER_BLOCK": STATIC_SHARED_LIMIT,
         "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": OPT_IN_SHARED_LIMIT.get(driver.arch, STATIC_SHARED_LIMIT),
         "UNIFIED_ADDRESSING": 1,
-        "MEMORY_POOLS_SUPPORTED": 1,
+        "MEMORY_POOLS_SUPPORTED": driver.pools,
+        "KERNEL_EXEC_TIMEOUT": driver.schedule.watchdog > 0,
     }
     put(out, attribute("CUdevice_attribute", which, known), ctypes.c_int)
 

@@ -86,7 +86,7 @@ class _PerThread(threading.local):
 
 
 class Driver:
-    """Tests may set `arch`, `multiprocessors`, `capacity` (bytes on each device) and `schedule`.
+    """Tests may set `arch`, `multiprocessors`, `capacity` (bytes on each device), `pools` and `schedule`.
 
     They may read `fault` (the KernelFault that has made CUDA unusable), `last_error` (the exception
     behind the latest bad status), `calls` (a count for each function) and `memory.live()`.
@@ -103,7 +103,7 @@ class Driver:
         self.random, self.schedule = np.random.default_rng(0), Schedule()
         self.reset()
 
-    def reset(self, arch=90, multiprocessors=2, capacity=1 << 30, **schedule):
+    def reset(self, arch=90, multiprocessors=2, capacity=1 << 30, pools=True, **schedule):
         """Finish queued work, clear any fault and return it, and apply these settings.
 
         Handles and allocations stay valid, since a runtime keeps them. The remaining keywords are
@@ -113,7 +113,7 @@ class Driver:
         for device in self.devices:
             self.drain(device)
         fault, self.fault, self.last_error, self.discarding = self.fault, None, None, False
-        self.arch, self.multiprocessors, self.capacity = arch, multiprocessors, capacity
+        self.arch, self.multiprocessors, self.capacity, self.pools = arch, multiprocessors, capacity, pools
         self.schedule = Schedule(**schedule)
         self.random = np.random.default_rng(self.schedule.seed)
         self.calls = collections.Counter()

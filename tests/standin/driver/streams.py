@@ -34,6 +34,10 @@ def cuStreamDestroy(driver, stream):
     driver.forget(driver.find(stream, Stream))
 
 
+def cuStreamGetCtx(driver, stream, out):
+    put(out, driver.handle(driver.stream(stream).device))
+
+
 def cuStreamSynchronize(driver, stream):
     driver.wait(driver.enqueue(driver.stream(stream)))
 
