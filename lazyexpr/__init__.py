@@ -49,6 +49,7 @@ from lazyexpr.api.functions.elementwise import clip, imag, real, round, where
 from lazyexpr.api.functions.from_table import *  # noqa: F403
 from lazyexpr.api.functions.indexing import add_at, take, take_along_axis
 from lazyexpr.api.functions.joining import concat, concatenate, diff, pad, stack
+from lazyexpr.api.functions.loops import recurrence, while_loop
 from lazyexpr.api.functions.products import dot, matmul, outer, tensordot, vecdot
 from lazyexpr.api.functions.rearranging import meshgrid, repeat, roll, sliding_window_view, tile, tril, triu
 from lazyexpr.api.functions.reductions import (
@@ -130,6 +131,8 @@ __all__ = [  # noqa: RUF022
     # Scans
     "cumsum", "cumprod", "cummax", "cummin", "cumulative_sum", "cumulative_prod", "logcumsumexp",
     "linear_recurrence", "scan",
+    # Loops
+    "while_loop", "recurrence",
     # Products
     "matmul", "dot", "outer", "tensordot", "vecdot",
     # Sorting and searching, which NumPy computes

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lazyexpr.compiler.ir.scalars import Constant, Monoid
+from lazyexpr.compiler.ir.scalars import Apply, Constant, Monoid, Routine
 from lazyexpr.compiler.operators import Operator
 from lazyexpr.counters import count_fallback
 from lazyexpr.dtypes import F64, I32, kind_of
@@ -104,6 +104,10 @@ def compute(op: ops.Operation, operands: list[Array], layout: Layout) -> Any:
                 result = np.roll(result, 1, axis=0)
                 result[0] = np.frombuffer(monoid.identity[component], result.dtype)[0]
             return np.moveaxis(result[::step], 0, axis)
+        case ops.While(routine, component):
+            return _last_state(routine, operands)[component]
+        case ops.Recurrence():
+            return _every_state(op, [np.broadcast_to(operand, layout.shape) for operand in operands])
         case ops.Leaf.IOTA:
             return np.arange(layout.size).reshape(layout.shape)
     raise NotImplementedError(f"eager mode has no form of {ops.name(op)}")
@@ -153,14 +157,39 @@ def _accumulate(monoid: Monoid, rows: list[Array], ordered: bool = False) -> lis
     else:
         pairs = [(slice(-(1 << k)), slice(1 << k, None)) for k in range((length - 1).bit_length())]
     for left, right in pairs:
-        values = dict(enumerate([row[left] for row in rows] + [row[right] for row in rows]))
-        for step in monoid.combine:
-            if isinstance(step, Constant):
-                values[step.name] = np.frombuffer(step.value, step.dtype)
-            else:
-                values[step.name] = _apply(
-                    step.operator, [values[name] for name in step.operands], step.dtype
-                )
+        values = _after(monoid.combine, [row[left] for row in rows] + [row[right] for row in rows])
         for row, result in zip(rows, [values[name].copy() for name in monoid.results], strict=True):
             row[right] = result
     return rows
+
+
+def _after(steps: Sequence[Apply | Constant], parameters: Sequence[Array]) -> dict[int, Array]:
+    """Every value of some straight-line code, by name."""
+    values = dict(enumerate(parameters))
+    for step in steps:
+        if isinstance(step, Constant):
+            values[step.name] = np.frombuffer(step.value, step.dtype)
+        else:
+            value = _apply(step.operator, [values[name] for name in step.operands], step.dtype)
+            values[step.name] = value.astype(step.dtype, copy=False)
+    return values
+
+
+def _last_state(routine: Routine, operands: list[Array]) -> list[Array]:
+    assert routine.condition is not None
+    parameters, count = list(np.broadcast_arrays(*map(np.atleast_1d, operands))), len(routine.results)
+    while (running := (values := _after(routine.steps, parameters))[routine.condition]).any():
+        parameters[:count] = [np.where(running, values[x], values[k]) for k, x in enumerate(routine.results)]
+    return parameters[:count]
+
+
+def _every_state(op: ops.Recurrence, operands: list[Array]) -> Array:
+    order, count = np.s_[:: -1 if op.reverse else 1, None], len(op.routine.results)
+    result = np.empty(operands[0].shape, op.routine.dtypes[op.component])
+    states, *rows = (np.moveaxis(x, op.axis, 0)[order] for x in (result, *operands))
+    state = [row[0] for row in rows[:count]]
+    for turn in range(len(states)):
+        values = _after(op.routine.steps, [*state, *(row[turn] for row in rows[count:])])
+        state = [values[name] for name in op.routine.results]
+        states[turn] = state[op.component]
+    return result

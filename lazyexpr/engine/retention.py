@@ -8,13 +8,14 @@ from collections.abc import Collection, Container, Iterable
 
 from lazyexpr.compiler.operators import Operator
 from lazyexpr.expression.node import Node, reachable
-from lazyexpr.expression.operations import LOAD, Concat, Extern, Gather, Reindex, regroups
+from lazyexpr.expression.operations import LOAD, Concat, Extern, Gather, Recurrence, Reindex, While, regroups
 from lazyexpr.expression.program import Capture
 
 COSTLY = 16  # in the units of Operator.cost
 _READING_COST = 8  # of each input besides the first, which a stored result would replace
 _INDEXING_COST = 16  # of a gather or a join, which also makes each reader's kernel unlike the others
 _RUNS_BEFORE_STORING_CHEAP_WORK = 3
+_UNBOUNDED = 1 << 40  # beyond any work that Ctrl-C is made to wait for
 
 # A result that is far larger than its inputs comes of broadcasting or counting, and was perhaps never meant
 # to fit in memory. It is stored up to the first size, or up to the second if its elements are costly.
@@ -83,12 +84,14 @@ def input_bytes(graph: Iterable[Node]) -> int:
 
 
 def element_cost(node: Node) -> int:
-    """What a map costs for each element. Other nodes count for nothing."""
+    """What a map or a loop costs for each element. Other nodes count for nothing."""
+    if isinstance(node.op, Recurrence | While):
+        return _UNBOUNDED if isinstance(node.op, While) else node.op.routine.cost
     return node.op.cost(node.inputs[0].layout.dtype) if isinstance(node.op, Operator) else 0
 
 
 def _still_wanted(capture: Capture, results: list[Node], spent: Collection[Node]) -> list[Node]:
-    """The reductions, scans and products on the way that a live tensor will need again.
+    """The reductions, scans, loops and products on the way that a live tensor will need again.
 
     Another kernel might group their operations differently, so they are stored the first time.
     """

@@ -134,11 +134,19 @@ def iteration_order(operands: Sequence[Layout], ndim: int) -> Shape:
     return tuple(reversed(fastest_first))
 
 
+class DeviceMismatchError(ValueError):
+    devices: list[str]
+
+
 def common_device(operands: Iterable[Layout]) -> str:
     """Where an operation runs. Known scalars, whose device is empty, go along with any."""
     devices = sorted({operand.device for operand in operands} - {""})
     if len(devices) > 1:
-        raise ValueError(f"operands are on different devices ({' and '.join(devices)}): use to_device()")
+        error = DeviceMismatchError(
+            f"operands are on different devices ({' and '.join(devices)}): use to_device()"
+        )
+        error.devices = devices
+        raise error
     return devices[0] if devices else "cpu"
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from lazyexpr.compiler.ir.scalars import Failure, Hazard, Monoid
+from lazyexpr.compiler.ir.scalars import Failure, Hazard, Monoid, Routine
 from lazyexpr.compiler.operators import Operator
 
 
@@ -92,15 +92,43 @@ class Scan:
 
 
 @dataclass(frozen=True)
+class While:
+    """One component of the state in which each element's own loop ends.
+
+    The inputs are the routine's parameters, with the first state. They broadcast to the result.
+    """
+
+    routine: Routine
+    component: int
+
+
+@dataclass(frozen=True)
+class Recurrence:
+    """One component of the state after each turn of the routine along `axis`, which is longer than one.
+
+    The inputs are as for `While`, and the first state does not vary along the axis.
+    """
+
+    routine: Routine
+    axis: int
+    reverse: bool
+    component: int
+
+
+@dataclass(frozen=True)
 class Extern:
     """A library call on whole arrays: `function(*inputs, out=result)`."""
 
     function: Callable[..., Any]
 
 
-Operation = Operator | Leaf | Reindex | Gather | Scatter | Concat | Require | Reduce | Scan | Extern
+Loop = While | Recurrence
+Running = Scan | Recurrence  # each element follows from the one before it along an axis
+Operation = Operator | Leaf | Reindex | Gather | Scatter | Concat | Require | Reduce | Scan | Loop | Extern
 
-_KINDS = {Reduce: "reduce", Scan: "scan", Scatter: "complex", Extern: "complex"}
+_KINDS = {Reduce: "reduce", Scan: "scan", Recurrence: "scan"} | dict.fromkeys(
+    (Scatter, While, Extern), "complex"
+)
 
 
 def kind(operation: Operation) -> str:
@@ -111,7 +139,10 @@ def kind(operation: Operation) -> str:
 
 
 def regroups(operation: Operation) -> bool:
-    """Whether the result depends on an order of evaluation, so computing it twice might give two values."""
+    """Whether the result should be computed only once.
+
+    Most such depend on an order of evaluation, and might give two values. A user's loop may take any time.
+    """
     return type(operation) in _KINDS
 
 
@@ -125,6 +156,10 @@ def name(operation: Operation) -> str:
             return f"{monoid.name} over axis {', '.join(map(str, axes))}"
         case Scan(monoid, axis):
             return f"running {monoid.name} along axis {axis}"
+        case While():
+            return "while_loop"
+        case Recurrence(_, axis):
+            return f"recurrence along axis {axis}"
         case Extern(function):
             return function.__name__
         case Reindex():

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from lazyexpr.compiler.operators import Operator
 from lazyexpr.expression.layout import Layout
 from lazyexpr.expression.node import Node
-from lazyexpr.expression.operations import LOAD, SCALAR, Operation
+from lazyexpr.expression.operations import LOAD, SCALAR, Loop, Operation
 
 
 class Entry(NamedTuple):
@@ -34,6 +34,7 @@ class Capture:
         leaves: list[Node] = []
         positions: dict[Node, int] = {}
         known: dict[Any, int] = {}
+        loops: dict[Any, list[Any]] = {}
         only_maps = True
         stack = list(roots)[::-1]
         while stack:
@@ -62,8 +63,10 @@ class Capture:
                     leaves.append(node)
                 elif type(op) is not Operator:
                     only_maps = False
+                    if isinstance(op, Loop):  # its components must share their scalars, to be one loop
+                        inputs = loops.setdefault((op.routine, *inputs), inputs)
                 for place, operand in enumerate(node.inputs):
-                    if operand.op is SCALAR:
+                    if type(inputs[place]) is tuple:
                         inputs[place] = len(entries)
                         entries.append((SCALAR, operand.layout, ()))
                         leaves.append(operand)

@@ -4,7 +4,7 @@ import ctypes
 import functools
 import operator
 import struct
-import threading
+import sys
 from abc import abstractmethod
 from collections.abc import Callable
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from lazyexpr import locks
 from lazyexpr.compiler.codegen.cpu.pool import MOST_QUEUES
+from lazyexpr.compiler.ir.kernel import may_never_end
 from lazyexpr.compiler.plan.processor import SCRATCH_BYTES, Cpu
 from lazyexpr.compiler.plan.steps import Call, Launch, Steps
 from lazyexpr.counters import launched, profiler, totals
@@ -36,6 +37,8 @@ def runners(steps: Steps, thread_count: int) -> list[Runner]:
 def _runner(step: Launch | Call, thread_count: int) -> Runner:
     if isinstance(step, Call):
         return Runner(functools.partial(_call_library, step))
+    if may_never_end(step.kernel):
+        return _StoppableLaunch(step, min(thread_count, step.tasks))
     threads = min(thread_count, step.tasks) if step.work >= _THREADED_WORK else 1
     if step.work > _UNINTERRUPTED_WORK * step.tasks:
         return _StoppableLaunch(step, threads)
@@ -46,7 +49,7 @@ def _runner(step: Launch | Call, thread_count: int) -> Runner:
 
 def _prepared_kernel(launch: Launch, threads: int, is_stoppable: bool = False) -> compiler.Compiled:
     kernel = compiler.compiled(launch.kernel, is_stoppable)
-    kernel.prepare(launch.work, threads)
+    kernel.prepare(sys.maxsize if may_never_end(launch.kernel) else launch.work, threads)
     return kernel
 
 
@@ -160,7 +163,7 @@ class _BatchedLaunch(_LargeLaunch):
 
 
 class _StoppableLaunch(_LargeLaunch):
-    """Long tasks, such as an ordered scan or a scatter, run on threads that a signal can call off."""
+    """Long tasks, such as an ordered scan or a while loop, run on threads that a signal can call off."""
 
     def __init__(self, launch: Launch, threads: int) -> None:
         super().__init__(launch, threads)
@@ -171,17 +174,11 @@ class _StoppableLaunch(_LargeLaunch):
         return functools.partial(self._run_tasks, self._kernel.for_launch(self._launch.work), scratches)
 
     def _run_tasks(self, kernel: compiler.Build, scratches: list[memory.Storage], arguments: bytes) -> None:
-        tasks = iter(range(self._launch.tasks))  # claimed in increasing order, which a split scan relies on
-        claiming = threading.Lock()  # without the GIL, an iterator may give two threads the same item
-
-        def claim() -> int | None:
-            with claiming:
-                return next(tasks, None)
+        begun = ctypes.c_int64()  # tasks are taken in increasing order, which a split scan relies on
 
         def work(scratch: memory.Storage, stop: ctypes.c_int64) -> None:
-            flag = ctypes.addressof(stop).to_bytes(8, "little")
-            while not stop.value and (task := claim()) is not None:
-                kernel.call(arguments, _share(scratch.address, task, task + 1, self._threads) + flag)
+            words = struct.pack("2Q", ctypes.addressof(stop), ctypes.addressof(begun))
+            kernel.call(arguments, _share(scratch.address, 0, self._launch.tasks, self._threads) + words)
 
         interrupts.run_stoppably([functools.partial(work, scratch) for scratch in scratches])
 

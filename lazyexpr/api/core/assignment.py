@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lazyexpr.api.core.callbacks import is_symbolic
 from lazyexpr.api.core.handle import (
     CAST,
     READ_ONLY,
@@ -162,7 +163,7 @@ def _replace_pending(destination: Handle, value: Node) -> bool:
         new = Node(CAST, (value,), old.layout)
         new.handle, old.handle = old.handle, None
         try:
-            evaluate([new])
+            evaluate([] if is_symbolic(new) else [new])
         except BaseException:
             old.handle = new.handle
             raise

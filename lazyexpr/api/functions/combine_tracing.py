@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
+from lazyexpr.api.core.callbacks import Code, placeholder
 from lazyexpr.api.core.handle import VALUE, wrap
 from lazyexpr.api.core.operands import as_type, node_of, number_node
-from lazyexpr.compiler.ir.scalars import Apply, Constant, Monoid, Patch
-from lazyexpr.compiler.operators import Operator
+from lazyexpr.compiler.ir.scalars import Constant, Monoid, Patch
 from lazyexpr.dtypes import DType, kind_of, native
 from lazyexpr.engine.eager import leaf_array
 from lazyexpr.engine.numbers import WEAK
@@ -22,11 +22,6 @@ from lazyexpr.expression.observers import is_followed, no_derivative
 Combine = Callable[[Any, Any], Any]
 
 _LONGEST_NAME = 80
-_WEIGHTLESS = -(1 << 62)  # so that no limit on growth asks for a placeholder's value
-
-
-def _placeholder(*_: Any, **__: Any) -> NoReturn:
-    raise TypeError("combine is traced, so it cannot look at its arguments' values: use where() to choose")
 
 
 def traced(
@@ -42,9 +37,7 @@ def traced(
     `patch` takes the same tuples, and returns a rare condition followed by the results for that case.
     """
     count = len(dtypes)
-    arguments = [Node(ops.Extern(_placeholder), (), dense((), dtype, "")) for dtype in (*dtypes, *dtypes)]
-    for argument in arguments:
-        argument.weight = _WEIGHTLESS
+    arguments = [placeholder(dense((), dtype, "")) for dtype in (*dtypes, *dtypes)]
     values = tuple(wrap(argument, VALUE) for argument in arguments)
     returned = combine(values[:count], values[count:]) if is_tuple else (combine(*values),)
     is_nested = isinstance(returned, tuple | list) and any(isinstance(x, tuple | list) for x in returned)
@@ -53,9 +46,12 @@ def traced(
     results = [_result(value, dtype) for value, dtype in zip(returned, dtypes, strict=True)]
     if is_followed(*results):
         raise no_derivative("a value that combine captures, which is compiled in (make it an operand)")
-    names = {argument: name for name, argument in enumerate(arguments)}
     rare = [node_of(value) for value in patch(values[:count], values[count:])] if patch else []
-    steps, rare_steps = _steps(names, results + rare[:1]), _steps(names, rare)
+    code = Code("combine", arguments, results + rare, lambda node: node.op in (ops.SCALAR, ops.LOAD))
+    names, constants = code.names, [_constant(code.names[node], node) for node in code.captured]
+    last_usual = max(names[node] for node in results + rare[:1])
+    steps = (*constants, *(step for step in code.steps if step.name <= last_usual))
+    rare_steps = tuple(step for step in code.steps if step.name > last_usual)
     return Monoid(
         f"{_name_of(combine)} (traced)",
         tuple(dtypes),
@@ -90,30 +86,8 @@ def _bytes(value: Any, dtype: DType) -> bytes:
     return given.astype(dtype).tobytes()
 
 
-def _steps(names: dict[Node, int], results: list[Node]) -> tuple[Apply | Constant, ...]:
-    """The graph from the nodes in `names` to `results` as straight-line code, whose nodes get names too."""
-    steps: list[Apply | Constant] = []
-    stack = results[::-1]
-    while stack:
-        node = stack.pop()
-        if node in names:
-            continue
-        op, dtype = node.op, native(node.layout.dtype)
-        if node.layout.shape:
-            raise TypeError(
-                f"combine works on single values, but it uses an array of shape {node.layout.shape}"
-            )
-        if op is ops.SCALAR or op is ops.LOAD:
-            steps.append(Constant(len(names), dtype, leaf_array(node).astype(dtype).tobytes()))
-        elif not isinstance(op, Operator):
-            raise TypeError(
-                f"combine may use only elementwise functions that cannot fail, not {ops.name(op)}: "
-                "compute that beforehand"
-            )
-        elif missing := [operand for operand in node.inputs if operand not in names]:
-            stack += [node, *missing[::-1]]
-            continue
-        else:
-            steps.append(Apply(len(names), dtype, op, tuple(names[operand] for operand in node.inputs)))
-        names[node] = len(names)
-    return tuple(steps)
+def _constant(name: int, node: Node) -> Constant:
+    if node.layout.shape:
+        raise TypeError(f"combine works on single values, but it uses an array of shape {node.layout.shape}")
+    dtype = native(node.layout.dtype)
+    return Constant(name, dtype, leaf_array(node).astype(dtype).tobytes())

@@ -23,7 +23,7 @@ class Accumulator:
     def __init__(
         self, builder: Builder, monoid: ir.Monoid, width: int, across_lanes: bool, long: bool
     ) -> None:
-        self.monoid = monoid
+        self.monoid, self.dtypes = monoid, monoid.dtypes
         self.across_lanes = self.needs_mask = across_lanes
         self.in_blocks = long and monoid.is_float_sum
         self._identity = identity(builder, monoid, width)
@@ -102,7 +102,7 @@ class Scanner:
 
     def __init__(self, scan: ir.Scan, start: Item, width: int, across_lanes: bool) -> None:
         self.scan = scan
-        self.monoid = scan.monoid
+        self.monoid, self.dtypes = scan.monoid, scan.monoid.dtypes
         self.across_lanes = self.needs_mask = across_lanes
         self.running = Cell(each(lambda value: value.spread(width), start))
         self.cells = [self.running]

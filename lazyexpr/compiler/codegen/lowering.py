@@ -11,6 +11,7 @@ from lazyexpr.compiler.codegen import storage
 from lazyexpr.compiler.codegen.folds import Accumulator, ProductScanner, Scanner
 from lazyexpr.compiler.codegen.handoff import Handoff, Records
 from lazyexpr.compiler.codegen.items import Item, identity
+from lazyexpr.compiler.codegen.routines import LoopState, run_while
 from lazyexpr.compiler.codegen.storage import ONE_LANE
 from lazyexpr.compiler.codegen.target import Lanes, Place, Span, Target
 from lazyexpr.compiler.ir import kernel as ir
@@ -22,7 +23,7 @@ from lazyexpr.dtypes import I32, I64, DType, native
 SUM_BLOCK = 32  # steps of a plain running sum between exact additions
 
 Emit = Callable[[], None]  # writes some code where the builder stands
-States = dict[ir.Fold | ir.Scan, Accumulator | Scanner]
+States = dict[ir.Fold | ir.Scan | ir.Recurrence, Accumulator | Scanner | LoopState]
 
 
 class Lowering(ABC):
@@ -98,6 +99,10 @@ class Lowering(ABC):
                 self._define(name, dtype, self.recall(place, dtype))
             case ir.Fold() | ir.Scan():
                 self._advance(statement)
+            case ir.Recurrence():
+                self._recur(statement)
+            case ir.While():
+                self.define_all(statement.names, statement.dtypes, run_while(self, statement))
             case ir.Carry():
                 self._carry(statement)
             case ir.Loop():
@@ -108,6 +113,7 @@ class Lowering(ABC):
     def loop(self, loop: ir.Loop) -> None:
         has_lanes = loop.mode is not ir.Mode.SERIAL
         states = self.open_states(loop, self.kernel.lanes if has_lanes else self.lanes.width, has_lanes)
+        self.start_recurrences(states)
         in_blocks = [state for state in states.values() if isinstance(state, Accumulator) and state.in_blocks]
 
         def end_block() -> None:
@@ -141,8 +147,15 @@ class Lowering(ABC):
             elif isinstance(statement, ir.Scan):
                 start = self._item(statement.carry) or identity(self.builder, statement.monoid, 1)
                 states[statement] = self.scanner(statement, start, loop.axis, width, across_lanes)
+            elif isinstance(statement, ir.Recurrence):
+                states[statement] = LoopState(self, statement, width)
         self._states |= states
         return states
+
+    def start_recurrences(self, states: States) -> None:
+        for state in states.values():
+            if isinstance(state, LoopState):
+                state.start()
 
     def accumulator(self, fold: ir.Fold, axis: int, width: int, across_lanes: bool) -> Accumulator:
         return Accumulator(self.builder, fold.monoid, width, across_lanes, not self.kernel.axes[axis].short)
@@ -155,17 +168,24 @@ class Lowering(ABC):
     def close_states(self, states: States) -> None:
         for statement, state in states.items():
             if isinstance(state, Accumulator):
-                self._define_all(statement, state.result())
-            elif state.scan.carry:
+                self.define_all(statement.names, state.dtypes, state.result())
+            elif isinstance(state, Scanner) and state.scan.carry:
                 self._handoffs[state.scan.carry].settle(state.last())
 
     def _advance(self, statement: ir.Fold | ir.Scan) -> None:
         state = self._states[statement]
+        assert not isinstance(state, LoopState)
         item, mask = self._item(statement.operands), self.mask if state.needs_mask else None
         if isinstance(state, Accumulator):
             state.add(item, mask)
         else:
-            self._define_all(statement, state.advance(item, mask))
+            self.define_all(statement.names, state.dtypes, state.advance(item, mask))
+
+    def _recur(self, recurrence: ir.Recurrence) -> None:
+        state = self._states[recurrence]
+        assert isinstance(state, LoopState)
+        state.begin_turn()
+        self.define_all(recurrence.names, recurrence.dtypes, state.end_turn())
 
     def _carry(self, carry: ir.Carry) -> None:
         carries = [s for s in ir.walk(self.kernel.body) if isinstance(s, ir.Carry)]
@@ -177,9 +197,8 @@ class Lowering(ABC):
             tile_number=self.spans[carry.axis].tile_number,
         )
         handoff = self._handoffs[carry.names] = self.handoff(carry, records)
-        self._define_all(
-            carry, handoff.exchange(self._item(carry.totals), self._item(carry.floor), self.mask)
-        )
+        earlier = handoff.exchange(self._item(carry.totals), self._item(carry.floor), self.mask)
+        self.define_all(carry.names, carry.monoid.dtypes, earlier)
 
     @abstractmethod
     def handoff(self, carry: ir.Carry, records: Records) -> Handoff: ...
@@ -260,6 +279,6 @@ class Lowering(ABC):
     def _define(self, name: int, dtype: DType, element: Element) -> None:
         self.values[name], self.dtypes[name] = element, dtype
 
-    def _define_all(self, statement: ir.Fold | ir.Scan | ir.Carry, item: Item) -> None:
-        for name, dtype, element in zip(statement.names, statement.monoid.dtypes, item, strict=True):
+    def define_all(self, names: Sequence[int], dtypes: Sequence[DType], item: Item) -> None:
+        for name, dtype, element in zip(names, dtypes, item, strict=True):
             self._define(name, dtype, element)

@@ -3,7 +3,7 @@
 The *tiled* axes are cut into tiles, and each combination of tiles is a task that any worker may
 take: a loop over a tiled axis covers only the task's tile. Usually the outer loops, the *rows*, are
 tiled and the *sweeps* inside them are not. Sweeps hold folds, whose results are defined once the
-sweep ends, and scans. Tiling a sweep splits one long row among workers.
+sweep ends, scans and recurrences. Tiling a sweep splits one long row among workers.
 
 Exactly one loop on each path from the root runs over a group of lanes, or none. Values are named
 by number, and sibling sweeps may each compute the same one.
@@ -150,6 +150,35 @@ class Scan:
 
 
 @dataclass(frozen=True)
+class Recurrence:
+    """A state that the enclosing loop carries, in order. `steps` lead from `previous` to `results`.
+
+    The state starts as `initial`, which is defined outside that loop. `names` are its new values.
+    """
+
+    names: tuple[int, ...]
+    dtypes: tuple[DType, ...]
+    initial: tuple[int, ...]
+    previous: tuple[int, ...]
+    steps: tuple[Apply, ...]
+    results: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class While:
+    """A loop for each lane, which turns as a `Recurrence` does until `test` gives a false `condition`."""
+
+    names: tuple[int, ...]
+    dtypes: tuple[DType, ...]
+    initial: tuple[int, ...]
+    previous: tuple[int, ...]
+    steps: tuple[Apply, ...]
+    results: tuple[int, ...]
+    test: tuple[Apply, ...]
+    condition: int
+
+
+@dataclass(frozen=True)
 class Keep:
     """Put a value in the worker's scratch memory, with its lanes side by side.
 
@@ -201,6 +230,8 @@ Statement = (
     | Fold
     | Carry
     | Scan
+    | Recurrence
+    | While
     | Keep
     | Recall
     | Stage
@@ -291,3 +322,7 @@ def walk(body: Sequence[Statement]) -> Iterator[Statement]:
         yield statement
         if isinstance(statement, Loop):
             yield from walk(statement.body)
+
+
+def may_never_end(kernel: Kernel) -> bool:
+    return any(isinstance(statement, While) for statement in walk(kernel.body))

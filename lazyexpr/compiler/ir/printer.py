@@ -16,6 +16,16 @@ def _block(kernel: ir.Kernel, body: Sequence[ir.Statement], indent: str) -> Iter
         yield indent + _statement(kernel, statement)
         if isinstance(statement, ir.Loop):
             yield from _block(kernel, statement.body, indent + "  ")
+        elif isinstance(statement, ir.Recurrence | ir.While):
+            yield from _turn(kernel, statement, indent + "  ")
+
+
+def _turn(kernel: ir.Kernel, loop: ir.Recurrence | ir.While, indent: str) -> Iterator[str]:
+    if isinstance(loop, ir.While):
+        yield from _block(kernel, loop.test, indent)
+        yield f"{indent}stop unless %{loop.condition}"
+    yield from _block(kernel, loop.steps, indent)
+    yield f"{indent}next {_names(loop.results)}"
 
 
 def _statement(kernel: ir.Kernel, statement: ir.Statement) -> str:
@@ -53,6 +63,9 @@ def _statement(kernel: ir.Kernel, statement: ir.Statement) -> str:
             manner = "exclusive " * exclusive + "ordered " * ordered + "end of " * only_last
             start = f" from {_names(carry)}" if carry else ""
             return f"{_names(names)} = {manner}scan {monoid.name}({_names(operands)}){start}"
+        case ir.Recurrence(names, _, initial, previous) | ir.While(names, _, initial, previous):
+            kind = type(statement).__name__.lower()
+            return f"{_names(names)} = {kind} of {_names(previous)} from {_names(initial)}:"
         case ir.Keep(value, place):
             return f"scratch[{_linear(place)}] = %{value}"
         case ir.Recall(name, dtype, place):

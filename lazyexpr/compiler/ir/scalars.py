@@ -1,4 +1,4 @@
-"""The part of the IR that expressions carry too: scalar steps, monoids made of them, and failures."""
+"""The part of the IR that expressions carry too: scalar steps, monoids, routines and failures."""
 
 import enum
 from dataclasses import dataclass
@@ -67,3 +67,35 @@ class Monoid:
     def __hash__(self) -> int:
         """It is hashed at every evaluation, and few monoids have this much in common."""
         return hash((self.name, self.dtypes, self.results))
+
+
+@dataclass(frozen=True)
+class Routine:
+    """One turn of a user's loop, from a state to the next.
+
+    Its parameters are named from 0: the state's components, and then the values that it only reads. The
+    steps are named in order after those. A while loop has a `condition`, whose steps come first.
+    """
+
+    dtypes: tuple[DType, ...]  # of the parameters
+    steps: tuple[Apply, ...]
+    results: tuple[int, ...]
+    condition: int | None = None
+    stops_gradient: tuple[int, ...] = ()  # the steps whose values count as constants
+
+    @property
+    def state_dtypes(self) -> tuple[DType, ...]:
+        return self.dtypes[: len(self.results)]
+
+    @property
+    def all_dtypes(self) -> tuple[DType, ...]:
+        """By name."""
+        return (*self.dtypes, *(step.dtype for step in self.steps))
+
+    @property
+    def cost(self) -> int:
+        dtypes = self.all_dtypes
+        return 1 + sum(step.operator.cost(dtypes[step.operands[0]]) for step in self.steps)
+
+    def __hash__(self) -> int:
+        return hash((self.dtypes, self.results))

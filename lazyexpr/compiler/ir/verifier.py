@@ -65,6 +65,8 @@ class _Scope:
                 _require(bool(self.axes), "a scan is outside every loop")
                 _require(bool(carry) == (self.axes[-1] in self.kernel.grid), "a split scan needs a carry")
                 self.types.update(zip(names, monoid.dtypes, strict=True))
+            case ir.Recurrence() | ir.While():
+                self._turn(statement)
             case ir.Keep(value, place):
                 self._linear(place)
                 self._typed([value], [self.types[value]])
@@ -76,8 +78,26 @@ class _Scope:
             case ir.Loop():
                 self._loop(statement)
 
+    def _turn(self, loop: ir.Recurrence | ir.While) -> None:
+        self._typed(loop.initial, loop.dtypes)
+        state = dict(zip(loop.previous, loop.dtypes, strict=True))
+        inner = _Scope(self.kernel, self.types | state, self.axes, self.in_lanes)
+        if isinstance(loop, ir.While):
+            inner.check(loop.test)
+            inner._typed([loop.condition], [BOOL])
+        else:
+            _require(bool(self.axes), "a recurrence is outside every loop")
+        inner.check(loop.steps)
+        inner._typed(loop.results, loop.dtypes)
+        self.types.update(zip(loop.names, loop.dtypes, strict=True))
+
     def _loop(self, loop: ir.Loop) -> None:
         has_lanes = loop.mode is not ir.Mode.SERIAL
+        for statement in loop.body:
+            if isinstance(statement, ir.Recurrence):
+                self._typed(statement.initial, statement.dtypes)
+                is_shared = loop.axis in self.kernel.grid or self.kernel.axes[loop.axis].threads.count > 1
+                _require(not (has_lanes or is_shared), "a recurrence is not run in order")
         _require(loop.axis not in self.axes, f"axis {loop.axis} is nested in itself")
         _require(not (has_lanes and self.in_lanes), "lanes are nested in lanes")
         bits = self.kernel.axes[loop.axis].threads.bits

@@ -19,6 +19,7 @@ _SHORT_ROWS = 32  # this many elements inside the lanes make a sweep, not rows o
 _FEW_TASKS = 16
 _LONG_SWEEP = 1 << 17  # elements
 _TASK_WORK = 1 << 18, 1 << 21  # the least and the most, in the units of Operator.cost
+_UNEVEN_FINER = 128  # how much less is worth sharing out, where an element may take any time
 _FOLD_TILE = 1 << 15  # elements
 _MOST_PARTIAL_RESULTS = 4096  # for each row, so that memory does not grow with its length
 _SCAN_TILE_BYTES = 1 << 16
@@ -103,6 +104,9 @@ def _lane_count(tree: LoopTree, lane_axes: set[int], width: int) -> int:
     is_all_arithmetic = terms.Read not in kinds and terms.Write not in kinds
     has_polynomial = any(term.cost >= 12 for term in body)
     registers = 1 if cost > 400 else 4 if is_cheap_fold or is_all_arithmetic or has_polynomial else 2
+    if routines := [term.op.routine for term in tree.within(busiest) if isinstance(term.op, terms.Loop)]:
+        turn = max(routine.cost for routine in routines)  # each waits for the last, whatever surrounds it
+        registers = 1 if turn > 400 else 4
     if tree.extents[busiest] <= min(4 * width, 64) and tree.children(busiest):
         return most(1 << (tree.extents[busiest] - 1).bit_length(), width)  # one group holds all the rows
     # Short rows take fewer lanes. A lone row has too little to gain, and keeps one kernel for all sizes.
@@ -120,6 +124,8 @@ def _widest_access(tree: LoopTree, axis: int) -> int:
 def _wants_strips(plan: Schedule, lane_row: int) -> bool:
     """Whether long sweeps walk down the columns of rows that are wider than the lanes."""
     tree = plan.tree
+    if any(isinstance(term.op, terms.While) and term.loop == lane_row for term in tree.terms):
+        return False  # a strip repeats what precedes its sweeps
     body = [term for term in tree.within(lane_row) if term.loop != lane_row]
     columns = [
         term
@@ -137,8 +143,8 @@ def _wants_strips(plan: Schedule, lane_row: int) -> bool:
 
 def _strip_limit(plan: Schedule, lane_row: int) -> int:
     """The most columns whose running state fits in scratch memory."""
-    ops = [term.op for term in plan.tree.within(lane_row) if isinstance(term.op, terms.Fold | terms.Scan)]
-    state = sum(2 * max(dtype.itemsize, 4) for op in ops for dtype in op.monoid.dtypes)
+    ops = [term.op for term in plan.tree.within(lane_row) if isinstance(term.op, terms.Compound)]
+    state = sum(2 * max(dtype.itemsize, 4) for op in ops for dtype in terms.components(op))
     return SCRATCH_BYTES // max(state, 1) // plan.lanes * plan.lanes
 
 
@@ -153,14 +159,15 @@ def _long_sweep(plan: Schedule, rows: list[int]) -> tuple[int, int] | None:
     mode = plan.modes.get(rows[-1], Mode.SERIAL) if rows else Mode.SERIAL
     rows_per_task = {Mode.SERIAL: 1, Mode.LANES: plan.lanes, Mode.STRIP: _STRIP_BYTES[0] // itemsize}[mode]
     elements = max(tree.trips(term.loop) for term in tree.within(axis))
-    if tree.trips(tree.parent(axis)) >= _FEW_TASKS * rows_per_task or elements < _LONG_SWEEP:
+    finer = _UNEVEN_FINER if tree.is_uneven(axis) else 1
+    if tree.trips(tree.parent(axis)) >= _FEW_TASKS * rows_per_task or elements < _LONG_SWEEP // finer:
         return None
     scans = [term.op for term in tree.terms if isinstance(term.op, terms.Scan) and term.op.axis == axis]
-    if any(scan.ordered or mode is Mode.STRIP for scan in scans):
+    if axis in tree.ordered or any(scan.ordered or mode is Mode.STRIP for scan in scans):
         return None
     # The rows count too, as they may be interleaved: each then finds its tile in the cache.
     step = elements // tree.extents[axis]
-    tile = most((_SCAN_TILE_BYTES // itemsize if scans else _FOLD_TILE) // step, 1)
+    tile = most((_SCAN_TILE_BYTES // itemsize if scans else _FOLD_TILE) // finer // step, 1)
     if not scans:
         tile = most(tile, -(-tree.extents[axis] // _MOST_PARTIAL_RESULTS))
     if axis in plan.modes or mode is not Mode.SERIAL:
@@ -190,6 +197,8 @@ def _tile_rows(plan: Schedule, rows: list[int], threads: int) -> None:
     else:
         work = most(tree.work(), 1)
         task_work = least(most(work // (32 * threads), _TASK_WORK[0]), _TASK_WORK[1])
+        if tree.is_uneven():  # many small tasks, so that no thread is left alone with a slow one
+            task_work = least(work // (_UNEVEN_FINER * threads), _TASK_WORK[0])
         room = most(task_work * tree.trips(last) // work, 1)
         for row in reversed(rows):
             pieces = -(-extents[row] // room)

@@ -13,7 +13,7 @@ def with_longest_first(nest: Nest, tree: LoopTree, sweep: int) -> Nest | None:
     if (
         inner
         or longest == sweep
-        or any(isinstance(term.op, terms.Write | terms.Scan) for term in tree.within(sweep))
+        or any(isinstance(term.op, terms.Write | terms.Running) for term in tree.within(sweep))
     ):
         return None
 

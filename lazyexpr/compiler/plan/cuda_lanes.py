@@ -55,7 +55,7 @@ def lanes_within(tree: LoopTree, axis: int, nbytes: int) -> int:
     reads = [
         t for t, op in _along(tree, axis) if isinstance(op, terms.Read) and t.axes >= set(tree.paths[axis])
     ]
-    states = (term.op.monoid.dtypes for term in body if isinstance(term.op, terms.Fold | terms.Scan))
+    states = (terms.components(term.op) for term in body if isinstance(term.op, terms.Compound))
     groups = [
         [read.dtype for read in reads],
         *states,
@@ -70,7 +70,7 @@ def scans_along(tree: LoopTree, axis: int) -> list[terms.Scan]:
 
 
 def is_ordered(tree: LoopTree, axis: int) -> bool:
-    return axis in tree.serial or any(scan.ordered for scan in scans_along(tree, axis))
+    return axis in tree.ordered or any(scan.ordered for scan in scans_along(tree, axis))
 
 
 def _accesses(tree: LoopTree, axis: int) -> list[tuple[Term, terms.Read | terms.Write]]:

@@ -23,8 +23,9 @@ from lazyexpr.expression.operations import (
     Gather,
     Reduce,
     Reindex,
-    Scan,
+    Running,
     Scatter,
+    While,
     regroups,
 )
 from lazyexpr.expression.program import Entry
@@ -143,7 +144,10 @@ class Fusion:
             return f"it joins more than {MOST_FUSED_PIECES} arrays"
         if isinstance(op, Operator | Gather | Concat):
             return self._too_costly(position, indices)
-        if not isinstance(op, Reduce | Scan):
+        if isinstance(op, While):
+            is_repeated = len(indices) > 1 or self._trips(indices[0]) > layout.size
+            return "it is a loop, and its elements are read more than once" if is_repeated else None
+        if not isinstance(op, Reduce | Running):
             return None
         if self.scatters:
             return "it feeds a scatter, whose loops must keep their order"
@@ -153,7 +157,7 @@ class Fusion:
         loops = ix.axes_of(index)
         if loops != ix.atoms(index) or math.prod(axis.extent for axis in loops) > layout.size:
             return "it is read through a reshape or an index array, which would repeat its work"
-        if isinstance(op, Scan):
+        if isinstance(op, Running):
             return self._scan_refusal(op, layout.shape[op.axis], index)
         if not self._admit(loops):
             return "its rows are not the rows of the kernel that reads it"
@@ -165,7 +169,7 @@ class Fusion:
                     return "it must run in order, and the kernel that reads it does not"
         return None
 
-    def _scan_refusal(self, scan: Scan, extent: int, index: Index) -> str | None:
+    def _scan_refusal(self, scan: Running, extent: int, index: Index) -> str | None:
         part = index[scan.axis]
         axis, others = ix.sole_axis(part), ix.axes_of(index[: scan.axis] + index[scan.axis + 1 :])
         if axis is None or axis in others or abs(part.step(axis)) != 1:
@@ -210,7 +214,7 @@ class Fusion:
         follows: list[bool] = []
         passes_on: set[int] = set()
         for position, (op, _, inputs) in enumerate(self.entries[: max(self.stores) + 1]):
-            is_fold = isinstance(op, (Reduce, Scan))
+            is_fold = isinstance(op, Reduce | Running)
             follows.append(is_fold or not (passes_on.isdisjoint(inputs) or regroups(op)))
             if is_fold or (follows[-1] and position not in self.stored):
                 passes_on.add(position)

@@ -15,7 +15,7 @@ from lazyexpr.compiler.plan.index import Index, Span
 from lazyexpr.compiler.plan.regions import box_index, regions
 from lazyexpr.compiler.plan.renesting import best_fusion
 from lazyexpr.expression.layout import Layout
-from lazyexpr.expression.operations import LOAD, Concat, Extern, Scan, Scatter, regroups
+from lazyexpr.expression.operations import LOAD, Concat, Extern, Loop, Scan, Scatter, regroups
 from lazyexpr.expression.program import Entry
 
 # More streams than this defeat the prefetcher, and each attempt fuses the kernel afresh.
@@ -165,7 +165,7 @@ def _candidate_indices(
         op, layout, inputs = entries[current := stack.pop()]
         if layout.shape == shape and current not in cone:
             cone.add(current)
-            stack += inputs if isinstance(op, Operator | Scan) else ()
+            stack += inputs if isinstance(op, Operator | Scan | Loop) else ()
     in_step = (index for shared, index in fusion.needs if shared in cone and ix.covers_once(index, shape))
     yield from itertools.islice(in_step, 1)
     first_shape = entries[first].layout.shape

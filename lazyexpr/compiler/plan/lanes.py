@@ -10,6 +10,7 @@ from lazyexpr.compiler.plan.terms import ROOT, LoopTree, Term
 
 # In the units of Operator.cost.
 _LOOP_ENTRY = 4
+_LATENCY = 4
 _REDUCTION_ACROSS_LANES = 10
 _RAGGED_READ, _RAGGED_WRITE = 2, 12
 _DISTANT_BYTES = 1024  # from this stride on, gathered lanes compete for the same cache sets
@@ -17,8 +18,10 @@ _DISTANT_BYTES = 1024  # from this stride on, gathered lanes compete for the sam
 
 def natural_width(tree: LoopTree, vector_bytes: int) -> int:
     """How many of the kernel's widest values fit in a register."""
-    varying = [register_type(term.dtype).itemsize for term in tree.terms if term.axes]
-    return vector_bytes // max(varying, default=vector_bytes)
+    varying = [term for term in tree.terms if term.axes]
+    dtypes = {term.dtype for term in varying}
+    dtypes.update(*(term.op.routine.all_dtypes for term in varying if isinstance(term.op, terms.Loop)))
+    return vector_bytes // max((register_type(dtype).itemsize for dtype in dtypes), default=vector_bytes)
 
 
 def is_scattered(term: Term, axis: int) -> bool:
@@ -44,6 +47,16 @@ def transposed_reads(tree: LoopTree, lane_row: int, row: int) -> list[Term]:
     ]
 
 
+def is_transposed_in_passing(tree: LoopTree, term: Term, axis: int) -> bool:
+    """Whether it is dense along a recurrence, which with lanes along `axis` takes it in blocks of steps."""
+    op = term.op
+    if term.loop not in tree.recurrent or not is_scattered(term, axis):
+        return False
+    assert isinstance(op, terms.Read | terms.Write)
+    is_affine = len(term.operands) == isinstance(op, terms.Write)
+    return is_affine and abs(op.offset.step(term.loop)) == op.dtype.itemsize
+
+
 def is_lone_row(tree: LoopTree, axis: int) -> bool:
     return tree.parent(axis) == ROOT and not tree.children(axis)
 
@@ -53,15 +66,22 @@ def choose_lane_axes(tree: LoopTree, width: int) -> set[int]:
 
 
 def _cheapest(tree: LoopTree, axis: int, width: int) -> tuple[float, set[int]]:
-    own = sum(term.cost + 2 * isinstance(term.op, terms.Scan) for term in tree.terms if term.loop == axis)
+    own = sum(_cost_alone(term) for term in tree.terms if term.loop == axis)
     children = [_cheapest(tree, child, width) for child in tree.children(axis)]
     cost = tree.trips(axis) * (own + 1 + _LOOP_ENTRY * len(children)) + sum(cost for cost, _ in children)
     serial = cost, set().union(*(axes for _, axes in children))
     return (
         serial
-        if axis == ROOT or axis in tree.serial
+        if axis == ROOT or axis in tree.ordered
         else min(serial, (_cost_in_lanes(tree, axis, width), {axis}), key=lambda c: c[0])
     )
+
+
+def _cost_alone(term: Term) -> int:
+    """With no other lanes' work to do while it waits for its own last result."""
+    if isinstance(term.op, terms.Loop):
+        return term.cost * _LATENCY
+    return term.cost + 2 * isinstance(term.op, terms.Scan)
 
 
 def _cost_in_lanes(tree: LoopTree, axis: int, width: int) -> float:
@@ -75,7 +95,9 @@ def _cost_in_lanes(tree: LoopTree, axis: int, width: int) -> float:
         rows = tree.trips(term.loop) / extent
         each, once = float(term.cost), 0.0
         if isinstance(op, terms.Read | terms.Write) and axis in term.axes:
-            if is_scattered(term, axis):
+            if is_transposed_in_passing(tree, term, axis):
+                each = width / 2
+            elif is_scattered(term, axis):
                 distant = abs(op.offset.step(axis)) >= _DISTANT_BYTES
                 each = width * (1.3 if isinstance(op, terms.Read) else 1.6) * (3 if distant else 1)
                 for outer in tree.paths[term.loop]:

@@ -13,7 +13,7 @@ from lazyexpr.compiler.plan.fusion import Fusion
 from lazyexpr.compiler.plan.index import Index, Span
 from lazyexpr.compiler.plan.symbols import most
 from lazyexpr.expression.layout import Layout
-from lazyexpr.expression.operations import Concat, Scan
+from lazyexpr.expression.operations import Concat, Running
 
 WORTH_DIVIDING = 1 << 19  # elements; below this the extra launches and compilations cost more
 _MOST_REGIONS = 8
@@ -36,7 +36,9 @@ def regions(fusion: Fusion, home: Layout) -> list[Index]:
     index, *others = fusion.stores.values()
     if home.size < WORTH_DIVIDING or others or index != ix.whole_index(home):
         return []
-    if fusion.fold_axes or any(isinstance(fusion.entries[position].op, Scan) for position, _ in fusion.needs):
+    if fusion.fold_axes or any(
+        isinstance(fusion.entries[position].op, Running) for position, _ in fusion.needs
+    ):
         return []
     order = ix.by_stride(home, range(home.ndim))
     boxes: list[Box] = []

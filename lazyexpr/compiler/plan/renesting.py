@@ -14,7 +14,7 @@ from lazyexpr.compiler.plan.index import Index
 from lazyexpr.compiler.plan.steps import BareLayout
 from lazyexpr.compiler.plan.symbols import gcd
 from lazyexpr.expression.layout import Layout, Shape
-from lazyexpr.expression.operations import Scan
+from lazyexpr.expression.operations import Running
 from lazyexpr.expression.program import Entry
 
 
@@ -63,7 +63,7 @@ def _divisions(fusion: Fusion) -> set[ix.Quotient]:
 def _joined(extents: Shape, fusion: Fusion) -> Iterator[Shape]:
     """Neighbouring loops made one, as long as a scan that had to be cut."""
     cut = [fusion.entries[position] for position in fusion.new_cuts]
-    lengths = [layout.shape[op.axis] for op, layout, _ in cut if isinstance(op, Scan)]
+    lengths = [layout.shape[op.axis] for op, layout, _ in cut if isinstance(op, Running)]
     for first, last in itertools.combinations(range(len(extents)), 2):
         if (length := math.prod(extents[first : last + 1])) in lengths:
             yield (*extents[:first], length, *extents[last + 1 :])

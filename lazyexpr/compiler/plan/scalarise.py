@@ -136,6 +136,11 @@ class _Scalariser:
                 (number,) = self._loops([index[axis]])
                 scan = terms.Scan(monoid, number, exclusive, ordered)
                 return nest.parts(scan, operands, self._loops(index), position)[component]
+            case ops.While(routine, component):
+                return nest.parts(terms.While(routine), operands, (), position)[component]
+            case ops.Recurrence(routine, axis, _, component):
+                recurrence = terms.Recurrence(routine, *self._loops([index[axis]]))
+                return nest.parts(recurrence, operands, self._loops(index), position)[component]
         return operands[0]  # a view, whose effect is in the index, or the base of a scatter
 
     def _loops(self, index: Index | list[Affine]) -> list[int]:

@@ -5,6 +5,7 @@ that it must wait for, and all that sweeps one axis at one stage shares a loop. 
 a later sweep needs again is kept in scratch memory.
 """
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -15,6 +16,7 @@ from lazyexpr.compiler.operators import Operator
 from lazyexpr.compiler.plan import terms
 from lazyexpr.compiler.plan.index import Affine
 from lazyexpr.compiler.plan.keeping import is_worth_hoisting, is_worth_keeping
+from lazyexpr.compiler.plan.routines import instantiated
 from lazyexpr.compiler.plan.schedule import Schedule
 from lazyexpr.compiler.plan.symbols import least
 from lazyexpr.compiler.plan.terms import ROOT, Term, in_order
@@ -216,6 +218,8 @@ class Sequencer:
                     operands[count:],
                     only_last,
                 )
+            case terms.While() | terms.Recurrence():
+                yield instantiated(op.routine, self._operands(term), functools.partial(self._name, term))
 
     def _store(self, write: Term) -> ir.Store:
         assert isinstance(write.op, terms.Write)

@@ -11,12 +11,13 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from lazyexpr.compiler.ir.scalars import Constant, Failure, Monoid
+from lazyexpr.compiler.ir.scalars import Constant, Failure, Monoid, Routine
 from lazyexpr.compiler.operators import Operator
 from lazyexpr.compiler.plan.index import Affine
 from lazyexpr.dtypes import DType
 
 ROOT = -1  # the place outside every loop
+_USUAL_TURNS = 32  # what a while loop is priced at
 
 
 @dataclass(frozen=True)
@@ -84,13 +85,35 @@ class Carry:
 
 
 @dataclass(frozen=True)
+class While:
+    """Its operands are the routine's parameters, with the first state."""
+
+    routine: Routine
+
+
+@dataclass(frozen=True)
+class Recurrence:
+    """Its operands are as for `While`."""
+
+    routine: Routine
+    axis: int
+
+
+@dataclass(frozen=True)
 class Part:
-    """One component of a fold, scan or carry."""
+    """One component of a `Compound`."""
 
     component: int
 
 
-TermOp = Operator | Argument | Count | TileNumber | Read | Write | Guard | Fold | Scan | Carry | Part
+Loop = While | Recurrence
+Running = Scan | Recurrence
+Compound = Fold | Scan | Carry | Loop  # its value is a tuple
+TermOp = Operator | Argument | Count | TileNumber | Read | Write | Guard | Compound | Part
+
+
+def components(op: Compound) -> tuple[DType, ...]:
+    return op.routine.state_dtypes if isinstance(op, Loop) else op.monoid.dtypes
 
 
 @dataclass(eq=False, slots=True)
@@ -119,6 +142,8 @@ class Term:
         if isinstance(op, Fold | Scan):
             steps = [step for step in op.monoid.combine if not isinstance(step, Constant)]
             return sum(step.operator.cost(step.dtype) for step in steps)
+        if isinstance(op, Loop):
+            return op.routine.cost * (_USUAL_TURNS if isinstance(op, While) else 1)
         return 0 if isinstance(op, Part | Argument) else 1
 
 
@@ -153,11 +178,9 @@ class Nest:
         term = Term(op, dtype, operands, found, max(found) if found else ROOT, origin)
         return self._interned.setdefault((op, dtype, operands, found), term)
 
-    def parts(
-        self, op: Fold | Scan | Carry, operands: Iterable[Term], axes: Iterable[int], origin: int
-    ) -> list[Term]:
-        whole = self.term(op, op.monoid.dtypes[0], operands, axes, origin)
-        return [self.term(Part(k), dtype, [whole], origin=origin) for k, dtype in enumerate(op.monoid.dtypes)]
+    def parts(self, op: Compound, operands: Iterable[Term], axes: Iterable[int], origin: int) -> list[Term]:
+        whole = self.term(op, components(op)[0], operands, axes, origin)
+        return [self.term(Part(k), dtype, [whole], origin=origin) for k, dtype in enumerate(components(op))]
 
     def like(self, term: Term, operands: Iterable[Term]) -> Term:
         return self.term(term.op, term.dtype, operands, term.axes, term.origin)
@@ -192,12 +215,14 @@ class LoopTree:
         around: list[frozenset[int]] = []
         for term in self.terms:
             op = term.op
-            if isinstance(op, Write | Fold | Scan):
+            if isinstance(op, Write | Fold | Running):
                 path = tuple(sorted(term.axes.union(op.over) if isinstance(op, Fold) else term.axes))
                 self.paths.update((axis, path[: depth + 1]) for depth, axis in enumerate(path))
-                around.append(term.axes - {op.axis} if isinstance(op, Scan) else term.axes)
+                around.append(term.axes - {op.axis} if isinstance(op, Running) else term.axes)
             if isinstance(op, Write) and op.scatters:
                 self.serial.update(axis for axis in term.axes if not op.offset.step(axis))
+        self.recurrent = {term.op.axis for term in self.terms if isinstance(term.op, Recurrence)}
+        self.ordered = self.serial | self.recurrent  # neither lanes nor tiles may share these out
         # The loops around everything, whose steps are independent of each other.
         self.rows = sorted(frozenset.intersection(*around) - self.serial)
         self._within: dict[int, list[Term]] = {axis: [] for axis in self.paths}
@@ -220,6 +245,10 @@ class LoopTree:
     def within(self, axis: int) -> list[Term]:
         """The terms that run in the loop over `axis` or deeper: none, if a split has taken it away."""
         return self._within.get(axis, [])
+
+    def is_uneven(self, axis: int = ROOT) -> bool:
+        """Whether the data decides how long the steps of a loop take."""
+        return any(isinstance(term.op, While) for term in self.within(axis))
 
     def trips(self, axis: int) -> int:
         return self._trips[axis]

@@ -23,6 +23,7 @@ from lazyexpr.expression.observers import no_derivative
 from lazyexpr.transforms.autodiff import folds
 from lazyexpr.transforms.autodiff.folds import Gradients
 from lazyexpr.transforms.autodiff.maps import needed_by_slopes, times_slope
+from lazyexpr.transforms.autodiff.recurrences import of_recurrence
 from lazyexpr.transforms.autodiff.steps import Argument, Opaque, Overwrite, Step, Transfer
 from lazyexpr.transforms.autodiff.views import is_view_of, view_adjoint, zeros
 
@@ -39,7 +40,7 @@ def needed_values(op: ops.Operation, parents: Sequence[Step | None]) -> Iterable
             return range(1, count)
         case ops.Scatter():
             return range(2, count)
-        case ops.Extern():
+        case ops.Extern() | ops.Recurrence():
             return range(count)
     return ()
 
@@ -102,6 +103,10 @@ def _adjoint(step: Step, g: Tensor) -> Gradients:
             return folds.of_reduction(op, step, g)
         case ops.Scan():
             return folds.of_scan(op, step, g)
+        case ops.Recurrence():
+            return of_recurrence(op, step, g)
+        case ops.While():
+            raise no_derivative("while_loop, whose turns are not kept (recurrence has a gradient)")
         case ops.Require():
             return [g]
         case ops.Concat(axis):

@@ -22,10 +22,10 @@ from lazyexpr.api.functions.joining import pad
 from lazyexpr.api.functions.scans import cumprod, cumsum, scanned
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.compiler.ir.scalars import Constant, Monoid
-from lazyexpr.dtypes import I32, I64, kind_of, real_part
+from lazyexpr.dtypes import I32, I64, real_part
 from lazyexpr.expression.observers import no_derivative
 from lazyexpr.expression.operations import Reduce, Scan
-from lazyexpr.transforms.autodiff.maps import times_slope
+from lazyexpr.transforms.autodiff.code import pulled_back
 from lazyexpr.transforms.autodiff.steps import Step
 
 Gradients = Sequence[Tensor | None]
@@ -137,16 +137,7 @@ def _slopes(monoid: Monoid, component: int, operands: Sequence[Tensor], one: Ten
             values[line.name] = values[line.operands[0]].astype(line.dtype)
         else:
             values[line.name] = result(mapped(line.operator, *(values[name] for name in line.operands)))
-    found = {monoid.results[component]: one}
-    for line in reversed(monoid.combine):
-        if isinstance(line, Constant) or line.name not in found:
-            continue
-        known = [values[name] for name in (*line.operands, line.name)]  # the result is at place -1
-        for place, name in enumerate(line.operands):
-            if values[name].dtype.kind == "c":
-                raise no_derivative(f"the scan or reduction {monoid.name} of complex numbers")
-            if kind_of(values[name].dtype) == "f":
-                share = times_slope(line.operator, place, found[line.name], known.__getitem__)
-                if share is not None:
-                    found[name] = found[name] + share if name in found else share
+    steps = [line for line in monoid.combine if not isinstance(line, Constant)]
+    seeds = [(monoid.results[component], one)]
+    found = pulled_back(f"the scan or reduction {monoid.name}", steps, values, seeds, values)
     return [found.get(name) for name in range(len(operands))]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lazyexpr.api.core import callbacks
 from lazyexpr.api.core.handle import CAST, is_within_reach, result
 from lazyexpr.api.core.kinds import Converter, converter_for
 from lazyexpr.api.core.operands import converted, node_of, tensor_of
@@ -14,7 +15,7 @@ from lazyexpr.api.core.trees import is_branch, leaves, map_leaves
 from lazyexpr.api.functions.creation import constant
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.dtypes import kind_of, native
-from lazyexpr.engine.evaluation import evaluate, lock
+from lazyexpr.engine.evaluation import evaluate
 from lazyexpr.expression import observers
 from lazyexpr.expression.layout import copy_order, dense
 from lazyexpr.expression.node import Node
@@ -159,7 +160,5 @@ def stop_gradient(x: Any, /) -> Tensor:
     """A lazy copy of `x` that counts as a constant in every gradient that is being taken."""
     node = node_of(x)
     copy = converted(node, native(node.layout.dtype))
-    with lock:
-        for observer in observers.active:
-            observer.ignore(copy)
+    callbacks.stop_gradient(copy)
     return result(copy)

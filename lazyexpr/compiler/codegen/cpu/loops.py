@@ -1,6 +1,5 @@
 """A CPU's loops: whole groups of lanes and a masked one, streamed maps, and transposed tiles."""
 
-import functools
 from collections.abc import Sequence
 
 from lazyexpr.compiler.codegen.cpu import outlining, prefetch
@@ -8,8 +7,9 @@ from lazyexpr.compiler.codegen.cpu.chain import Chain
 from lazyexpr.compiler.codegen.cpu.nans import Nans
 from lazyexpr.compiler.codegen.cpu.strips import Strip
 from lazyexpr.compiler.codegen.cpu.target import CACHE_LINE, CpuTarget
+from lazyexpr.compiler.codegen.cpu.transposing import Window, transposed, windows
 from lazyexpr.compiler.codegen.handoff import Handoff, Records
-from lazyexpr.compiler.codegen.items import Item, each
+from lazyexpr.compiler.codegen.items import Item
 from lazyexpr.compiler.codegen.lowering import SUM_BLOCK, Emit, Lowering
 from lazyexpr.compiler.codegen.storage import ONE_LANE, spill_type
 from lazyexpr.compiler.codegen.target import Lanes
@@ -26,6 +26,7 @@ class CpuLowering(Lowering):
         super().__init__(target)
         self._nans = Nans(target)
         self._prefetcher = prefetch.Prefetcher(self, target)
+        self._windows: dict[ir.Statement, Window] = {}
 
     def block(self, body: Sequence[ir.Statement]) -> None:
         if not self.target.is_quick:
@@ -33,7 +34,11 @@ class CpuLowering(Lowering):
         super().block(body)
 
     def statement(self, statement: ir.Statement) -> None:
-        if isinstance(statement, ir.Stage):
+        if isinstance(statement, ir.Recurrence | ir.While):
+            self._nans.enter(statement)
+        if isinstance(statement, ir.Load | ir.Store) and (window := self._windows.get(statement)):
+            window.step()
+        elif isinstance(statement, ir.Stage):
             self._stage(statement)
         elif isinstance(statement, ir.Loop) and statement.mode is ir.Mode.STRIP:
             Strip(self, statement).run()
@@ -44,6 +49,13 @@ class CpuLowering(Lowering):
         if isinstance(statement, ir.Fold | ir.Scan):
             for name, dtype in zip(statement.names, statement.monoid.dtypes, strict=True):
                 self._nans.computed(name, dtype)
+
+    def loop(self, loop: ir.Loop) -> None:
+        outer = self._windows
+        if not self.target.is_quick:
+            self._windows = outer | windows(self, self.target, loop)
+        super().loop(loop)
+        self._windows = outer
 
     def apply(self, step: ir.Apply, operands: Item) -> Element:
         dtypes = [self.dtypes[name] for name in step.operands]
@@ -151,7 +163,7 @@ class CpuLowering(Lowering):
                 self.positions[sparse] += side  # the same place in the next column of blocks
                 self.target.prefetch(self.place(stage.access)[0].pointer, 1)
             self.positions[sparse] = column
-            for k, (element,) in enumerate(_transposed(block)):
+            for k, (element,) in enumerate(transposed(block)):
                 self.positions[dense] = row + k
                 self.keep(stage.place, dtype, element)
 
@@ -178,21 +190,7 @@ def _register_bytes(statement: ir.Statement) -> int:
         return min(statement.access.dtype.itemsize, 8)
     if isinstance(statement, ir.Position | ir.TileNumber):
         return 8
+    if isinstance(statement, ir.While):
+        dtypes = (*statement.dtypes, *(step.dtype for step in (*statement.test, *statement.steps)))
+        return min(max(dtype.itemsize for dtype in dtypes), 8)
     return min(statement.dtype.itemsize, 8) if hasattr(statement, "dtype") else 1
-
-
-def _transposed(rows: list[Item]) -> list[Item]:
-    """Swap the off-diagonal quarters of ever smaller squares."""
-    side = span = len(rows)
-    while span := span // 2:
-        low = [side + lane - span if lane & span else lane for lane in range(side)]
-        high = [side + lane if lane & span else lane + span for lane in range(side)]
-        rows = [
-            each(functools.partial(_pick, high if k & span else low), rows[k & ~span], rows[k | span])
-            for k in range(side)
-        ]
-    return rows
-
-
-def _pick(order: list[int], first: Value, second: Value) -> Value:
-    return first.shuffle(order, second)

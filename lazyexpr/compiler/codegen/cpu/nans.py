@@ -23,6 +23,13 @@ class Nans:
     def __init__(self, target: CpuTarget) -> None:
         self._target = target
         self._unsettled: set[int] = set()
+        self._in_loops: set[int] = set()
+
+    def enter(self, loop: ir.Recurrence | ir.While) -> None:
+        """Each turn of a user's loop waits for the last, so no NaN is settled there only to be moved."""
+        self._in_loops.update(step.name for step in loop.steps)
+        for name, dtype in zip((*loop.names, *loop.previous), loop.dtypes * 2, strict=True):
+            self.computed(name, dtype)
 
     def computed(self, name: int, dtype: DType) -> None:
         if kind_of(dtype) in "fc":
@@ -49,7 +56,8 @@ class Nans:
         name = step.operator.name
         converts = name in ("cast", "abs") and dtypes[0] != step.dtype
         floats = [x for x, dtype in zip(step.operands, dtypes, strict=True) if kind_of(dtype) in "fc"]
-        only_moves = name in _MOVES and not converts and not self._unsettled.issuperset(floats)
+        moves = name in _MOVES and not converts and step.name not in self._in_loops
+        only_moves = moves and not self._unsettled.issuperset(floats)
         if not only_moves:
             self.computed(step.name, step.dtype)
         if only_moves or name in _READS_SIGN:

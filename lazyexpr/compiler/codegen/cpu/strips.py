@@ -45,7 +45,7 @@ class Strip:
     def _sweep(self, sweep: ir.Loop) -> None:
         lowering, width = self.lowering, self.lowering.kernel.lanes
         states: States = lowering.open_states(sweep, width, across_lanes=False)
-        cells = [Spilled(cell, state.monoid.dtypes) for state in states.values() for cell in state.cells]
+        cells = [Spilled(cell, state.dtypes) for state in states.values() for cell in state.cells]
         base, column_bytes = self.free, sum(cell.nbytes for cell in cells) // width
         self.free = base.offset(((self.stop - self.start + (width - 1)) & -width) * column_bytes)
 
@@ -71,7 +71,15 @@ class Strip:
             move(Spilled.restore)
             lowering.close_states(states)
 
-        lowering.in_steps(self.loop.axis, self.start, self.stop, width, lambda: move(Spilled.save))
+        def begin() -> None:
+            self._replay()
+            lowering.start_recurrences(states)
+            move(Spilled.save)
+
+        if any(isinstance(statement, ir.Recurrence) for statement in states):
+            self._across(begin)
+        else:
+            lowering.in_steps(self.loop.axis, self.start, self.stop, width, lambda: move(Spilled.save))
         first, last, _ = lowering.spans[sweep.axis]
         with lowering.builder.count(first, last, rows) as top:
             self._across(visit)
