@@ -69,6 +69,10 @@ def users_line() -> Line:
     return NOWHERE.line
 
 
+def users_globals() -> dict[str, Any]:
+    return next((frame.f_globals for frame in _frames() if is_users(frame)), {})
+
+
 def origin() -> Origin | None:
     """For the function that makes a node's tensor, which the user never calls directly."""
     if backward := backward_origin.get():

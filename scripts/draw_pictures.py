@@ -7,6 +7,7 @@ import contextlib
 import hashlib
 import io
 import re
+import tempfile
 from pathlib import Path
 from unittest import mock
 
@@ -24,8 +25,14 @@ def rerun() -> tuple[str, dict[Path, Digraph]]:
     with (
         mock.patch("lazyexpr.runtime.cpu.hardware", return_value=_AVX2_WITH_TWO_THREADS),
         contextlib.redirect_stdout(io.StringIO()) as printed,
+        tempfile.TemporaryDirectory() as folder,
     ):
-        exec("".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), names)
+        # Each example is a file of its own, so that the pictures count lines from its top.
+        for number, example in enumerate(re.findall(r"```python\n(.*?)```", text, re.DOTALL)):
+            path = Path(folder, str(number), "example.py")
+            path.parent.mkdir()
+            path.write_text(example)
+            exec(compile(example, path, "exec"), names)
     page = re.sub(r"(?<=```text\n).*?(?=```)", lambda _: printed.getvalue(), text, count=1, flags=re.DOTALL)
     return page, {PAGE.with_name(f"{name}.svg"): picture for name, picture in names["pictures"].items()}
 

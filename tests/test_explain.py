@@ -56,18 +56,6 @@ def test_only_tensors_can_be_explained():
         lx.explain(np.ones(3))
 
 
-def test_the_expression_s_picture_shows_kinds_shapes_and_dtypes():
-    source = lx.graph(two_kernels()).source
-    for label in (
-        "container: float32[256, 512]",
-        "reduce: float32[512]",
-        "scan:",
-        "mapper:",
-        "complex: float32[256, 256]",
-    ):
-        assert label in source
-
-
 def test_pictures_are_built_without_the_dot_program():
     assert (
         run_python("print(lx.explain(lx.ones(3) + 1).graph().source.count('subgraph cluster'))", PATH="")
@@ -87,7 +75,7 @@ def test_the_manual_s_plan_and_pictures_are_up_to_date():
     page, pictures = draw_pictures.rerun()
     advice = "run python -m scripts.draw_pictures"
     assert page == draw_pictures.PAGE.read_text(), advice
-    assert len(pictures) == 2
+    assert len(pictures) > 2
     for path, picture in pictures.items():
         assert f"({path.name})" in page and path.read_text().endswith(draw_pictures.stamp(picture)), advice
 
@@ -121,9 +109,9 @@ def scan_named(name, xp=lx):
 @pytest.mark.parametrize(("name", "shown"), NAMES.items(), ids=range(len(NAMES)))
 def test_a_name_stays_one_piece_of_text_and_reaches_no_generated_code(xp, name, shown):
     result = scan_named(name, xp)
-    plan, plain = lx.explain(result), lx.explain(scan_named("plain", xp))
-    assert shown in str(plan) and str(plan) == str(plain).replace("plain", shown)
-    assert [kernel.ir for kernel in plan.kernels] == [k.ir.replace("plain", shown) for k in plain.kernels]
+    plan, plain = lx.explain(result), lx.explain(scan_named("neutral", xp))
+    assert shown in str(plan) and str(plan) == str(plain).replace("neutral", shown)
+    assert [kernel.ir for kernel in plan.kernels] == [k.ir.replace("neutral", shown) for k in plain.kernels]
     assert [kernel.llvm_ir for kernel in plan.kernels] == [kernel.llvm_ir for kernel in plain.kernels]
     assert_same(result, ramp(3, 8).cumsum(axis=1)[:, ::2] * 2)
 
@@ -136,5 +124,5 @@ def test_a_name_stays_text_in_a_picture(draw, name, shown):
         svg = ElementTree.fromstring(draw(scan_named(name)).pipe(format="svg"))
         return [(element.tag, element.get("class"), element.text or "") for element in svg.iter()]
 
-    expected = [(*kind, text.replace("plain", shown)) for *kind, text in elements("plain")]
+    expected = [(*kind, text.replace("neutral", shown)) for *kind, text in elements("neutral")]
     assert elements(name) == expected and any(shown in text for *_, text in expected)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 import textwrap
-from collections.abc import Collection, Iterable, Sequence
-from typing import TYPE_CHECKING
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from lazyexpr.compiler.plan.steps import Steps
-from lazyexpr.expression import operations
-from lazyexpr.expression.program import Entry
+from lazyexpr.inspection import words
+from lazyexpr.inspection.boxes import Box, boxes
+from lazyexpr.inspection.sketch import Item, Memory
 
 if TYPE_CHECKING:
     from graphviz import Digraph
@@ -19,81 +22,169 @@ _COLOURS = {
     "reduce": "#fde0c5",
     "scan": "#d8f0d3",
     "complex": "#e9d9f3",
+    "composition": "#fdf5c4",
 }
-_FONT = {"fontname": "Helvetica", "fontsize": "10"}
+_FONT = {"fontname": "Helvetica", "fontsize": "11"}
+_WIDEST_BOX = 120  # characters
+_MOST_BOXES_ABREAST = 8
+_MOST_EDGES_FROM_AN_INPUT = 8  # more would hide the rest, so its name in each formula must do
 
 
-def draw_expression(entries: Sequence[Entry], results: Collection[int]) -> Digraph:
-    picture = _blank("expression")
-    for position, entry in enumerate(entries):
-        _node(picture, f"n{position}", entry, is_result=position in results)
-        for operand in entry.inputs:
-            picture.edge(f"n{operand}", f"n{position}")
-    return picture
+class Stage(NamedTuple):
+    """One statement of a plan."""
+
+    steps: Steps
+    items: list[Item]
+    destinations: list[tuple[Memory, str]]  # of its first few outputs, each with the view that is written
+    kept: int  # how many of its last outputs nobody asked for, but live tensors will need
+    captions: list[list[str]]  # for each step
 
 
-def draw_plan(steps: Steps, labels: Sequence[Sequence[str]]) -> Digraph:
-    """An entry that two kernels both compute appears in each. Memory lies between the clusters."""
-    picture, entries = _blank("plan"), steps.entries
-    for position, entry in enumerate(entries):
-        if entry.op is operations.LOAD:
-            _node(picture, f"memory{position}", entry)
-    computed_at: dict[int, str] = {}
-    for number, (step, label) in enumerate(zip(steps.steps, labels, strict=True)):
-        inside = _cluster(picture, number, label, entries, step.account.computes)
-        for position, name in inside.items():
-            for operand in entries[position].inputs:
-                picture.edge(inside.get(operand, f"memory{operand}"), name)
-        computed_at |= inside
-        for position in step.account.stores:
-            is_result = position in steps.outputs
-            lines = ["result" if is_result else "temporary", str(entries[position].layout)]
-            picture.node(f"memory{position}", _text(lines), **_style("container", is_result))
-            source = computed_at[position]
-            if not inside:  # it finishes a fold that an earlier kernel split
-                picture.edge(source, f"step{number}")
-                source = f"step{number}"
-            picture.edge(source, f"memory{position}", _text(textwrap.wrap(steps.cuts.get(position, ""), 32)))
-    return picture
+class _Picture:
+    def __init__(self, name: str) -> None:
+        from graphviz import Digraph  # only pictures should pay for the import
 
-
-def _cluster(
-    picture: Digraph, number: int, label: Sequence[str], entries: Sequence[Entry], computes: Sequence[int]
-) -> dict[int, str]:
-    """Draw one step's entries with their scalars, and return the name of each."""
-    scalars = {x for p in computes for x in entries[p].inputs if entries[x].op is operations.SCALAR}
-    names = {position: f"step{number}_{position}" for position in sorted({*computes, *scalars})}
-    style = {"style": "rounded", "color": "#808080"}
-    with picture.subgraph(name=f"cluster_{number}", graph_attr=style) as cluster:
-        # A node, since edges go round those but straight through a cluster's own label.
-        cluster.node(f"caption{number}", _text(label, r"\l") + r"\l", shape="plaintext", style="")
-        for position, name in names.items():
-            _node(cluster, name, entries[position])
-        if not names:
-            cluster.node(f"step{number}", "combine tiles", fillcolor=_COLOURS["reduce"])
-    return names
-
-
-def _blank(name: str) -> Digraph:
-    from graphviz import Digraph  # only pictures should pay for the import
-
-    node_style = _FONT | {"shape": "box", "style": "filled,rounded", "color": "#606060"}
-    return Digraph(name, graph_attr=_FONT | {"ranksep": "0.3"}, node_attr=node_style, edge_attr=_FONT)
-
-
-def _node(picture: Digraph, name: str, entry: Entry, is_result: bool = False) -> None:
-    kind = operations.kind(entry.op)
-    if entry.op is operations.SCALAR:
-        picture.node(name, _text([f"scalar {entry.layout.dtype}"]), style="", shape="plaintext", height="0.2")
-    else:
-        picture.node(
-            name, _text([operations.name(entry.op), f"{kind}: {entry.layout}"]), **_style(kind, is_result)
+        self.graph = Digraph(
+            name,
+            graph_attr=_FONT | {"ranksep": "0.28", "nodesep": "0.22"},
+            node_attr=_FONT
+            | {"shape": "box", "style": "filled,rounded", "color": "#606060", "height": "0.3"},
+            edge_attr=_FONT | {"color": "#505050", "arrowsize": "0.7"},
         )
+        self.latest: dict[object, str] = {}  # the cylinder that holds each array's present contents
+        self._ids = (f"n{number}" for number in itertools.count())
+        self._inputs: dict[str, Memory] = {}
+        self._edges: dict[str, list[tuple[str, str]]] = defaultdict(list)
+
+    def node(self, lines: Iterable[str], inside: Digraph | None = None, **style: str) -> str:
+        (inside or self.graph).node(name := next(self._ids), _text(filter(None, lines)), **style)
+        return name
+
+    def caption(self, lines: Iterable[str], inside: Digraph) -> None:
+        """A node, since edges go round those but straight through a cluster's own label."""
+        inside.node(next(self._ids), _text(lines, r"\l") + r"\l", shape="plaintext", style="", fontsize="10")
+
+    def cylinder(self, lines: Iterable[str], is_result: bool = False) -> str:
+        return self.node(lines, shape="cylinder", style="filled", **_style("container", is_result))
+
+    def edge(self, start: str, end: str, label: str = "") -> None:
+        self._edges[start].append((end, label))
+
+    def holder(self, memory: Memory) -> str:
+        if memory.identity not in self.latest:
+            self.latest[memory.identity] = name = next(self._ids)
+            self._inputs[name] = memory
+        return self.latest[memory.identity]
+
+    def draw(
+        self,
+        items: Sequence[Item],
+        found: Mapping[int, Box],
+        earlier: Mapping[int, str],
+        results: Collection[int] = (),
+        inside: Digraph | None = None,
+    ) -> dict[int, str]:
+        """Returns the name of each box. `earlier` has those of the operands that are drawn already."""
+        names: dict[int, str] = {}
+        files = {item.source.line.file for item in items if item.source and not item.memory}
+        for position, box in found.items():
+            item, facts = box.item, str(box.item.layout)
+            if item.source:
+                line = item.source.line
+                facts += f" · {words.places([line]) if len(files) > 1 else f'line {line.number}'}"
+            style = _style(box.kind, position in results)
+            if item.is_backward:
+                style |= {"color": "#c03030", "fontcolor": "#801818"}
+            formula = textwrap.wrap(box.formula, _WIDEST_BOX, break_long_words=False, break_on_hyphens=False)
+            names[position] = self.node([*formula, box.note, facts], inside, **style)
+        for position, box in found.items():
+            for operand, mark in box.operands.items():
+                memory = items[operand].memory
+                start = self.holder(memory) if memory else names.get(operand) or earlier[operand]
+                self.edge(start, names[position], mark)
+        return names
+
+    def finish(self) -> Digraph:
+        names = [memory.name for memory in self._inputs.values()]
+        for name, memory in self._inputs.items():
+            lines = [memory.name or "input", str(memory.layout)]
+            readers = len(self._edges[name])
+            if readers > _MOST_EDGES_FROM_AN_INPUT and memory.name and names.count(memory.name) == 1:
+                lines.append(f"read by {readers} boxes")
+                del self._edges[name][1:]
+            self.graph.node(name, _text(lines), shape="cylinder", style="filled", **_style("container"))
+        for start, ends in self._edges.items():
+            for end, label in ends:
+                self.graph.edge(start, end, _text(textwrap.wrap(label, 36)) if label else None)
+        return self.graph
 
 
-def _style(kind: str, is_result: bool) -> dict[str, str]:
-    style = {"fillcolor": _COLOURS[kind], "penwidth": "2" if is_result else "1"}
-    return style | {"shape": "cylinder", "style": "filled"} if kind == "container" else style
+def draw_expression(items: Sequence[Item], results: Collection[int], expand: bool) -> Digraph:
+    picture = _Picture("expression")
+    found = boxes(items, range(len(items)), results, expand)
+    if _breadth(found) > _MOST_BOXES_ABREAST:  # boxes are wide and low, so many of them stack better
+        picture.graph.graph_attr["rankdir"] = "LR"
+    picture.draw(items, found, {}, results)
+    for item in (items[position] for position in results):
+        if item.memory:
+            whole = picture.holder(item.memory)
+            if item.text:
+                lines = [(item.memory.name or "input") + item.text, str(item.layout)]
+                picture.edge(whole, picture.node(lines, **_style("mapper", is_result=True)))
+    return picture.finish()
+
+
+def _breadth(found: Mapping[int, Box]) -> int:
+    depths: dict[int, int] = {}
+    for position, box in found.items():
+        depths[position] = 1 + max((depths.get(operand, 0) for operand in box.operands), default=0)
+    return max(Counter(depths.values()).values(), default=0)
+
+
+def draw_plan(stages: Iterable[Stage], expand: bool) -> Digraph:
+    """An entry that two kernels both compute appears in each. Memory lies between the clusters."""
+    picture, numbers = _Picture("plan"), itertools.count()
+    for stage in stages:
+        computed: dict[int, str] = {}
+        in_memory: dict[int, str] = {}
+        written: dict[object, str] = {}
+        for step, caption in zip(stage.steps.steps, stage.captions, strict=True):
+            account = step.account
+            # A split fold is computed by one kernel and stored by the next.
+            stored = {*stage.steps.outputs, *stage.steps.cuts}
+            found = boxes(stage.items, account.computes, stored, expand)
+            style = {"style": "rounded", "color": "#808080"}
+            with picture.graph.subgraph(name=f"cluster_{next(numbers)}", graph_attr=style) as cluster:
+                picture.caption(caption, cluster)
+                computed |= picture.draw(stage.items, found, in_memory, inside=cluster)
+                last = "" if found else picture.node(["combine tiles"], cluster, **_style("reduce"))
+            for position in account.stores:
+                if last:
+                    picture.edge(computed[position], last)
+                if position not in in_memory:
+                    in_memory[position] = _draw_store(picture, stage, position, written)
+                reason = stage.steps.cuts.get(position, "")
+                picture.edge(last or computed[position], in_memory[position], reason and f" cut: {reason}")
+        picture.latest |= written
+    return picture.finish()
+
+
+def _draw_store(picture: _Picture, stage: Stage, position: int, written: dict[object, str]) -> str:
+    item, outputs = stage.items[position], stage.steps.outputs
+    is_result = position in outputs[: len(outputs) - stage.kept]
+    if position in outputs[: len(stage.destinations)]:
+        memory, view = stage.destinations[outputs.index(position)]
+        title, identity = f"written to {memory.name or 'an array'}{view}", memory.identity
+    else:
+        role = "result" if is_result else "kept" if position in outputs else "temporary"
+        title, identity = f"{item.name} ({role})" if item.name else role, item.identity or position
+    lines = [title, f"{item.layout} · {words.size(item.layout.nbytes)}"]
+    written[identity] = picture.cylinder(lines, is_result)
+    return written[identity]
+
+
+def _style(kind: str, is_result: bool = False) -> dict[str, str]:
+    return {"fillcolor": _COLOURS[kind], "penwidth": "2" if is_result else "1"}
 
 
 def _text(lines: Iterable[str], separator: str = r"\n") -> str:

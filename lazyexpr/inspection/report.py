@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import html
+import textwrap
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,18 +14,22 @@ from lazyexpr.compiler.codegen.cpu import builds
 from lazyexpr.compiler.ir.printer import format_kernel
 from lazyexpr.compiler.plan import planner
 from lazyexpr.compiler.plan.schedule import Hardware
-from lazyexpr.compiler.plan.steps import Account, Launch, Output, Steps
+from lazyexpr.compiler.plan.steps import Account, Call, Launch, Output, Steps
 from lazyexpr.engine.evaluation import MOST_RESULTS_PER_PLAN, lock, pending
 from lazyexpr.engine.statements import Statement
 from lazyexpr.expression import operations
 from lazyexpr.expression.layout import common_device
 from lazyexpr.expression.program import Capture, Entry
-from lazyexpr.inspection import pictures
+from lazyexpr.inspection import pictures, source, words
+from lazyexpr.inspection.sketch import Item, Memory, Names, sketch
 from lazyexpr.runtime import compiler, jit, threads
 from lazyexpr.runtime import cpu as cpu_runtime
 
 if TYPE_CHECKING:
     from graphviz import Digraph
+
+_WIDEST_CAPTION = 72  # characters
+_MOST_QUOTED_LINES = 8
 
 
 class _Backend(NamedTuple):
@@ -33,24 +39,37 @@ class _Backend(NamedTuple):
     library: str  # what computes a matrix product
 
 
+class Part(NamedTuple):
+    """One statement's share of a plan."""
+
+    steps: Steps
+    backend: _Backend
+    items: list[Item]  # for each of the steps' entries
+    destinations: list[tuple[Memory, str]]
+    kept: int  # results that it stores unasked
+
+
 class Step:
     """A kernel or a library call."""
 
-    def __init__(self, title: str, account: Account, steps: Steps, schedule: str) -> None:
+    def __init__(self, title: str, account: Account, part: Part, schedule: str) -> None:
+        entries, cuts = part.steps.entries, part.steps.cuts
         self.title = title
-        self.fused = [operations.name(steps.entries[position].op) for position in account.computes]
+        self.fused = [operations.name(entries[position].op) for position in account.computes]
+        self.lines = sorted({found.line for p in account.computes if (found := part.items[p].source)})
         self.schedule = schedule
         self.bytes_read = account.bytes_read
         self.bytes_written = account.bytes_written
         self.cuts = [
-            f"{_describe(steps.entries[position])} goes through memory: {steps.cuts[position]}"
+            f"{_describe(entries[position])} goes through memory: {cuts[position]}"
             for position in account.stores
-            if position in steps.cuts
+            if position in cuts
         ]
 
     def __str__(self) -> str:
         lines = [
             f"{self.title}: {', '.join(self.fused) or 'combines the partial results'}",
+            *([f"from: {words.places(self.lines)}"] if self.lines else []),
             f"schedule: {self.schedule}",
             f"moves: {_traffic(self)}",
             *(f"cut: {cut}" for cut in self.cuts),
@@ -61,10 +80,10 @@ class Step:
 class Kernel(Step):
     """A generated kernel, at each level that it passes through."""
 
-    def __init__(self, title: str, launch: Launch, steps: Steps, backend: _Backend) -> None:
-        super().__init__(title, launch.account, steps, launch.account.schedule)
+    def __init__(self, title: str, launch: Launch, part: Part) -> None:
+        super().__init__(title, launch.account, part, launch.account.schedule)
         self._launch = launch
-        self._backend = backend
+        self._backend = part.backend
 
     @property
     def ir(self) -> str:
@@ -85,38 +104,57 @@ class Kernel(Step):
 class Plan:
     """The steps that evaluating some tensors would take. It holds none of their memory."""
 
-    def __init__(self, steps: Steps, backend: _Backend) -> None:
-        self._steps = steps
+    def __init__(self, parts: Iterable[Part]) -> None:
         self.steps: list[Step] = []
         self.kernels: list[Kernel] = []
-        for step in steps.steps:
-            if isinstance(step, Launch):
-                self.kernels.append(Kernel(f"kernel {len(self.kernels) + 1}", step, steps, backend))
-                self.steps.append(self.kernels[-1])
-            else:
-                title = f"library call {len(self.steps) - len(self.kernels) + 1}"
-                self.steps.append(Step(title, step.account, steps, backend.library))
-        self.temporary_bytes = sum(steps.temporaries)
+        self.temporary_bytes = 0
+        self._stages: list[pictures.Stage] = []
+        for part in parts:
+            captions = [_caption(self._add(step, part)) for step in part.steps.steps]
+            self._stages.append(
+                pictures.Stage(part.steps, part.items, part.destinations, part.kept, captions)
+            )
+            self.temporary_bytes += sum(part.steps.temporaries)
+
+    def _add(self, step: Launch | Call, part: Part) -> Step:
+        if isinstance(step, Launch):
+            self.kernels.append(Kernel(f"kernel {len(self.kernels) + 1}", step, part))
+            self.steps.append(self.kernels[-1])
+        else:
+            title = f"library call {len(self.steps) - len(self.kernels) + 1}"
+            self.steps.append(Step(title, step.account, part, part.backend.library))
+        return self.steps[-1]
 
     def __str__(self) -> str:
         counts = {"kernel": len(self.kernels), "library call": len(self.steps) - len(self.kernels)}
-        summary = [f"{count} {noun}{'s' * (count > 1)}" for noun, count in counts.items() if count]
-        headline = f"{', '.join(summary) or 'nothing to run'}, {_size(self.temporary_bytes)} of temporaries"
+        summary = ", ".join(words.counted(count, noun) for noun, count in counts.items() if count)
+        headline = f"{summary or 'nothing to run'}, {words.size(self.temporary_bytes)} of temporaries"
         return "\n".join([headline, *map(str, self.steps)])
 
     __repr__ = __str__
 
-    def graph(self) -> Digraph:
-        """The expression, with a cluster for each step."""
-        labels = [[step.title, *step.schedule.split("; "), _traffic(step)] for step in self.steps]
-        return pictures.draw_plan(self._steps, labels)
+    def graph(self, expand: bool = False) -> Digraph:
+        """The expression, with a cluster for each step. `expand` opens the compositions."""
+        return pictures.draw_plan(self._stages, expand)
+
+    def _repr_html_(self) -> str:
+        """For a notebook: the text, and the picture if Graphviz is installed."""
+        from graphviz import ExecutableNotFound
+
+        text = f"<pre>{html.escape(str(self))}</pre>"
+        try:
+            drawing: str = self.graph().pipe(format="svg", encoding="utf-8")
+        except ExecutableNotFound:
+            return text
+        return text + drawing[drawing.index("<svg") :]
 
 
-def explain(*tensors: Tensor, device: str | None = None, arch: str | None = None) -> Plan:
+def explain(*tensors: Tensor, device: str | None = None, arch: str | None = None, **names: Tensor) -> Plan:
     """The plan that `evaluate(*tensors)` would follow. Nothing is compiled or run.
 
     `device` shows the plan as if the tensors were there, and needs no GPU. `arch` is a GPU's
-    architecture: by default that of the tensors' own GPU, or else "sm_90".
+    architecture: by default that of the tensors' own GPU, or else "sm_90". Other keywords name tensors
+    in the plan's picture.
     """
     with lock:
         results = pending(nodes_of(tensors))
@@ -126,8 +164,15 @@ def explain(*tensors: Tensor, device: str | None = None, arch: str | None = None
                 "evaluate() takes them that many at a time, so explain them likewise"
             )
         statement = Statement((), [node for node in results if node.layout.size])
-        entries, stores = statement.recipe.program
-        addresses = [leaf.address if leaf.op is operations.LOAD else 0 for leaf in statement.program_leaves()]
+        return Plan([part_of(statement, names, device, arch)])
+
+
+def part_of(
+    statement: Statement, names: Mapping[str, Tensor], device: str | None = None, arch: str | None = None
+) -> Part:
+    """What a statement adds to a `Plan`. It must not have run yet, and the caller holds the engine's lock."""
+    entries, stores = statement.recipe.program
+    addresses = [leaf.address if leaf.op is operations.LOAD else 0 for leaf in statement.program_leaves()]
     home = common_device(layout for _, layout in stores) if stores else "cpu"
     if device_name(device or home) != "cpu":
         backend = _gpu_backend(stores, addresses, home, arch)
@@ -135,7 +180,12 @@ def explain(*tensors: Tensor, device: str | None = None, arch: str | None = None
         raise ValueError("arch names a GPU architecture: give device='cuda' as well")
     else:
         backend = _Backend(cpu_runtime.hardware(threads.count), _cpu_llvm_ir, jit.host(), "NumPy's BLAS")
-    return Plan(planner.plan(entries, stores, backend.hardware), backend)
+    steps, known = planner.plan(entries, stores, backend.hardware), Names(names)
+    roots = {*statement.results, *(value for _, value in statement.writes)}
+    items = sketch(statement.capture(), roots, known)
+    items += [Item(*entry) for entry in steps.entries[len(items) :]]
+    destinations = [known.locate(destination) for destination, _ in statement.writes]
+    return Part(steps, backend, items, destinations, len(statement.recipe.extras))
 
 
 def _cpu_llvm_ir(launch: Launch) -> str:
@@ -152,13 +202,23 @@ def _gpu_backend(
     return _Backend(hardware(outputs), partial(ptx.llvm_ir, addresses), ptx.machine(number), library)
 
 
-def graph(*tensors: Tensor) -> Digraph:
-    """The tensors' expression as a Graphviz graph."""
+def graph(*tensors: Tensor, expand: bool = False, **names: Tensor) -> Digraph:
+    """The tensors' expression as a Graphviz graph. Keywords name tensors, and `expand` opens compositions."""
     nodes = nodes_of(tensors)
     with lock:
         capture = Capture(nodes)
-    entries = [Entry(*entry) for entry in capture.entries]
-    return pictures.draw_expression(entries, {capture.positions[node] for node in nodes})
+        items = sketch(capture, set(nodes), Names(names))
+    return pictures.draw_expression(items, sorted({capture.positions[node] for node in nodes}), expand)
+
+
+def _caption(step: Step) -> list[str]:
+    quoted, others = step.lines[:_MOST_QUOTED_LINES], step.lines[_MOST_QUOTED_LINES:]
+    return [
+        f"{step.title}: {_traffic(step)}",
+        *textwrap.wrap(step.schedule, _WIDEST_CAPTION),
+        *(f"{words.places([line])}  {source.text_of(line, _WIDEST_CAPTION)}" for line in quoted),
+        *textwrap.wrap(words.places(others), _WIDEST_CAPTION, initial_indent="and "),
+    ]
 
 
 def _describe(entry: Entry) -> str:
@@ -166,12 +226,4 @@ def _describe(entry: Entry) -> str:
 
 
 def _traffic(step: Step) -> str:
-    return f"{_size(step.bytes_read)} in, {_size(step.bytes_written)} out"
-
-
-def _size(nbytes: float) -> str:
-    for unit in ("bytes", "KiB", "MiB", "GiB"):
-        if nbytes < 999.5:  # or three digits would round it to 1e+03
-            return f"{nbytes:.3g} {unit}"
-        nbytes /= 1024
-    return f"{nbytes:.3g} TiB"
+    return f"{words.size(step.bytes_read)} in, {words.size(step.bytes_written)} out"

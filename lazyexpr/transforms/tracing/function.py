@@ -106,9 +106,7 @@ class Fused(Transparent):
         return self._call(args, kwargs, None if kwargs else fingerprint)
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], fingerprint: list[Any] | None) -> Any:
-        if not (
-            eager.ENABLED or observers.is_inside.get() or recording.recorder()
-        ):  # they must see inside
+        if not (eager.ENABLED or observers.is_inside.get() or recording.recorder()):  # they must see inside
             try:
                 with lock:
                     return self._trace_or_replay(Arguments(args, kwargs), fingerprint)

@@ -1,0 +1,111 @@
+"""A view as the text that would take it, such as `[1:-1, ::2]` or `.T`, recovered from its strides."""
+
+import contextlib
+
+from lazyexpr.expression import views
+from lazyexpr.expression.layout import Layout, broadcast_strides
+from lazyexpr.inspection.source import Source
+
+
+def view_text(base: Layout, view: Layout, offset: int, source: Source | None) -> str:
+    if view.dtype != base.dtype:
+        if base.dtype.kind != "c" or 2 * view.dtype.itemsize != base.dtype.itemsize:
+            return f".view({view.dtype.name})"
+        within = offset % base.dtype.itemsize
+        rest = view_text(views.complex_part(base), view, offset - within, source)
+        return (".imag" if within else ".real") + rest
+    if source and (written := source.subscript):
+        with contextlib.suppress(IndexError, TypeError, ValueError):  # it was written on another view
+            layout, start = views.sliced(base, written[0])
+            if (layout.shape, layout.strides, start) == (view.shape, view.strides, offset):
+                return f"[{written[1]}]"
+    if (
+        view.size > base.size
+        and not offset
+        and broadcast_strides(view, view.ndim) == broadcast_strides(base, view.ndim)
+    ):
+        return f".broadcast_to{view.shape}"
+    if (text := _sliced(base, view, offset)) is not None:
+        return text
+    is_reshape = view.size == base.size and not view.overlaps_itself
+    name = "reshape" if is_reshape else (source and source.callee) or "view"
+    return f".{name}({', '.join(map(str, view.shape))})"
+
+
+def _sliced(base: Layout, view: Layout, offset: int) -> str | None:
+    """Slices, then a transposition, then new axes; or None if it takes more than those."""
+    if (starts := _index_at(base, offset)) is None or not view.size or (axes := _axes(base, view)) is None:
+        return None
+    items = [str(_nearer_end(start, extent, 4)) for start, extent in zip(starts, base.shape, strict=True)]
+    for axis, length, stride in zip(axes, view.shape, view.strides, strict=True):
+        if axis is not None and stride and length > 1:
+            step = stride // base.strides[axis]
+            if not 0 <= starts[axis] + (length - 1) * step < base.shape[axis]:
+                return None
+            items[axis] = _slice(starts[axis], length, step, base.shape[axis])
+        elif axis is not None:
+            items[axis] = _slice(starts[axis], min(length, base.shape[axis]), 1, base.shape[axis])
+    kept = [axis for axis in axes if axis is not None]
+    if kept == sorted(kept):
+        for place in reversed(range(len(axes))):
+            if axes[place] is None:
+                items.insert(max((axis + 1 for axis in axes[:place] if axis is not None), default=0), "None")
+        text = _key(items)
+    else:
+        order = [sorted(kept).index(axis) for axis in kept]
+        turn = ".T" if order == sorted(order, reverse=True) else f".transpose{tuple(order)}"
+        text = _key(items) + turn + _key(["None" if axis is None else ":" for axis in axes])
+    extents = [1 if axis is None else base.shape[axis] for axis in axes]
+    repeats = any(length > extent for length, extent in zip(view.shape, extents, strict=True))
+    return f"{text}.broadcast_to{view.shape}" if repeats else text
+
+
+def _widest_first(base: Layout) -> list[int]:
+    moving = [axis for axis in range(base.ndim) if base.shape[axis] > 1 and base.strides[axis]]
+    return sorted(moving, key=lambda axis: -abs(base.strides[axis]))
+
+
+def _index_at(base: Layout, offset: int) -> list[int] | None:
+    index, rest = [0] * base.ndim, offset - base.low
+    for axis in _widest_first(base):
+        count, rest = divmod(rest, abs(base.strides[axis]))
+        if not 0 <= count < base.shape[axis]:
+            return None
+        index[axis] = count if base.strides[axis] > 0 else base.shape[axis] - 1 - count
+    return None if rest else index
+
+
+def _axes(base: Layout, view: Layout) -> list[int | None] | None:
+    """The base's axis that each of the view's runs along, or None for a new one."""
+    axes: list[int | None] = [None] * view.ndim
+    for place, (length, stride) in enumerate(zip(view.shape, view.strides, strict=True)):
+        if length > 1 and stride:
+            found = next((axis for axis in _widest_first(base) if not stride % base.strides[axis]), None)
+            if found is None or found in axes:
+                return None
+            axes[place] = found
+    for place, stride in enumerate(view.strides):
+        if axes[place] is None:
+            free = [axis for axis in range(base.ndim) if axis not in axes and base.strides[axis] == stride]
+            if base.ndim == view.ndim and base.shape[place] == 1 and place not in axes:
+                free = [place]
+            fitting = [x for x in free if view.shape[place] in (1, base.shape[x]) or base.shape[x] == 1]
+            axes[place] = min(fitting, key=lambda axis: abs(axis - place), default=None)
+    return axes
+
+
+def _nearer_end(position: int, extent: int, bias: int = 1) -> int:
+    return position - extent if (extent - position) * bias < position else position
+
+
+def _slice(start: int, length: int, step: int, extent: int) -> str:
+    last, direction = start + (length - 1) * step, 1 if step > 0 else -1
+    first = "" if start == (0 if step > 0 else extent - 1) else _nearer_end(start, extent, 4)
+    stop = _nearer_end(last + direction, extent) if 0 <= last + step < extent else ""
+    return f"{first}:{stop}" + (f":{step}" if step != 1 else "")
+
+
+def _key(items: list[str]) -> str:
+    while items and items[-1] == ":":
+        items.pop()
+    return f"[{', '.join(items)}]" if items else ""
