@@ -16,6 +16,7 @@ SECTIONS = [
     "memory",
     "indexing",
     "option",
+    "loops",
     "programs",
     "sweep",
 ]
@@ -33,7 +34,7 @@ def main():
     if unknown := set(options.sections) - set(SECTIONS):
         cli.error(f"no such section: {', '.join(unknown)}")
 
-    from benchmarks import costs, indexing, monte_carlo, race, sweep
+    from benchmarks import costs, indexing, monte_carlo, race, sweep, user_loops
     from benchmarks.awkward import AWKWARD
     from benchmarks.numpy_programs import harness
     from benchmarks.workloads import WORKLOADS
@@ -51,6 +52,7 @@ def main():
         "memory": costs.memory,
         "indexing": indexing.run,
         "option": monte_carlo.run,
+        "loops": lambda: user_loops.run(options.only),
         "programs": harness.run,
         "sweep": lambda: sweep.run(options.plot),
     }
