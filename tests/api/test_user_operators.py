@@ -205,3 +205,12 @@ def test_logcumsumexp_survives_any_scale(xp):
     assert_allclose(host(xp.logcumsumexp(xp.asarray(a), 1)), np.logaddexp.accumulate(a, 1), 1e-14, 1e-14)
     expected = [np.logaddexp(1, 2), 2, -np.inf]
     assert_allclose(host(xp.logcumsumexp(xp.arange(3), exclusive=True, reverse=True)), expected, 1e-15)
+
+
+@pytest.mark.parametrize("rows", [1, 9])
+@pytest.mark.parametrize("first", [0.0, -np.inf])
+@pytest.mark.parametrize("special", [-np.inf, np.inf, np.nan, 3.0])
+def test_logcumsumexp_takes_ties_infinities_and_tiny_terms(xp, rows, first, special):
+    row = [first, first - 40, -700, 3, 3, *np.linspace(-5, 900, 70), special, special, -np.inf, 1]
+    a = np.tile(row, (rows, 1))
+    assert_allclose(host(xp.logcumsumexp(xp.asarray(a), 1)), np.logaddexp.accumulate(a, 1), 1e-15)

@@ -19,9 +19,9 @@ from lazyexpr.api.functions import shapes
 from lazyexpr.api.functions.combine_tracing import Combine, traced
 from lazyexpr.api.functions.creation import astype, constant
 from lazyexpr.api.functions.elementwise import where
-from lazyexpr.api.functions.from_table import logaddexp, maximum
+from lazyexpr.api.functions.from_table import exp, isinf, log1p, logaddexp, maximum
 from lazyexpr.api.functions.reductions import reduced, working_dtype
-from lazyexpr.api.functions.scans import as_one_axis, scanned
+from lazyexpr.api.functions.scans import as_one_axis, cummax, scanned
 from lazyexpr.compiler.ir.scalars import Hazard, Monoid
 from lazyexpr.dtypes import F64, DType, native, real_part, supported
 from lazyexpr.engine.numbers import WEAK
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor
 
 _MOST_OPERANDS = 32  # LLVM's time grows with the square of their number
+_ENOUGH_ROWS = 8  # to give each lane one of its own
 
 
 def _aligned(operands: Sequence[Tensor], dtypes: Sequence[DType]) -> list[Tensor]:
@@ -204,6 +205,19 @@ def _log_sums(dtype: DType) -> Monoid:
     return dataclasses.replace(monoid, name="logaddexp")
 
 
+def _log_sums_of_few_rows(x: Tensor, axis: int, exclusive: bool, reverse: bool) -> Tensor:
+    """Lanes along a row combine each element several times, which is dear with `logaddexp`.
+
+    So the largest term is kept apart from the sum of the others relative to it, for one exp and one log.
+    """
+    largest = cummax(x, axis, exclusive=True, reverse=reverse)
+    rises = x > largest
+    ratio = exp(where(isinf(x) & (x == largest), 0, where(rises, largest - x, x - largest)))
+    others = linear_recurrence(where(rises, ratio, 1), ratio, axis, exclusive=exclusive, reverse=reverse)
+    total: Tensor = (largest if exclusive else where(rises, x, largest)) + log1p(others)
+    return total
+
+
 def logcumsumexp(
     x: Any,
     /,
@@ -218,6 +232,10 @@ def logcumsumexp(
     if x.dtype.kind == "c":
         raise TypeError("logcumsumexp is not defined for complex numbers")
     dtype = F64 if x.dtype.kind in "biu" else native(x.dtype)
-    working = dtype if ordered else working_dtype(dtype)
-    (y,) = _running(_log_sums(working), _aligned([x], [working]), axis, exclusive, reverse, ordered)
-    return astype(y, dtype, copy=False)
+    x, axis, restore = as_one_axis(astype(x, dtype if ordered else working_dtype(dtype), copy=False), axis)
+    if ordered or x.size >= _ENOUGH_ROWS * x.shape[axis]:
+        (y,) = _running(_log_sums(native(x.dtype)), [x], axis, exclusive, reverse, ordered)
+    else:
+        y = _log_sums_of_few_rows(x, axis, exclusive, reverse)
+    y = astype(y, dtype, copy=False)
+    return y if restore is None else restore(y)
