@@ -9,16 +9,16 @@ import os
 from collections.abc import Callable
 
 from lazyexpr.compiler.codegen import storage
-from lazyexpr.compiler.codegen.cpu.target import CpuTarget
+from lazyexpr.compiler.codegen.cpu.target import CACHE_LINE, CpuTarget
 from lazyexpr.compiler.codegen.items import Item, each
 from lazyexpr.compiler.codegen.lowering import Lowering
 from lazyexpr.compiler.codegen.target import Lanes
 from lazyexpr.compiler.ir import kernel as ir
-from lazyexpr.compiler.ssa import Value
+from lazyexpr.compiler.ssa import Value, select
 from lazyexpr.dtypes import native
 
-_WINDOW_STEPS = 16
-_AHEAD = 128  # bytes along each row: they are too many for the hardware to prefetch
+_MOST_SIDE = 8
+_WINDOWS_AHEAD = 2  # in each row: they are too many for the hardware to prefetch
 
 
 def windows(lowering: Lowering, target: CpuTarget, loop: ir.Loop) -> dict[ir.Statement, "Window"]:
@@ -40,25 +40,28 @@ class Window:
         self._rows = lowering.lanes
         self._dtype = native(use.access.dtype)
         self._itemsize = storage.spill_type(self._dtype).itemsize
-        self._side = min(max(target.instructions.vector_bytes // self._itemsize, 2), 8, self._rows.width)
+        self._side = min(
+            max(target.instructions.vector_bytes // self._itemsize, 2), _MOST_SIDE, self._rows.width
+        )
+        self._steps = max(CACHE_LINE // self._dtype.itemsize, _MOST_SIDE)
         self._memory = lowering.builder.allocate(
-            f"[{_WINDOW_STEPS * self._rows.width * self._itemsize} x i8]", 64
+            f"[{self._steps * self._rows.width * self._itemsize} x i8]", 64
         )
 
     def step(self) -> None:
         """In place of the access, for one step of the recurrence."""
         lowering, use, width = self._lowering, self._use, self._rows.width
         position, (start, stop, _) = lowering.positions[self._axis], lowering.spans[self._axis]
-        turn = (position - start) & (_WINDOW_STEPS - 1)
+        turn = (position - start) & (self._steps - 1)
         pointer = self._memory.offset(turn * (width * self._itemsize))
         if isinstance(use, ir.Load):
             with lowering.builder.when(turn.eq(0)):
-                self._in_squares(self._fill, position, (stop - position).min(_WINDOW_STEPS), width)
+                self._in_squares(self._fill, position, (stop - position).min(self._steps), width)
             element = storage.fill(self._target, pointer, self._dtype, width)
             lowering.define_all([use.name], [self._dtype], [element])
         else:
             storage.spill(self._target, pointer, self._dtype, lowering.stored(use.value), width)
-            with lowering.builder.when(turn.eq(_WINDOW_STEPS - 1) | position.eq(stop - 1)):
+            with lowering.builder.when(turn.eq(self._steps - 1) | position.eq(stop - 1)):
                 rows = width if self._rows.active is None else self._rows.active
                 self._in_squares(self._empty, position - turn, turn + 1, rows)
 
@@ -80,6 +83,7 @@ class Window:
             ]
             positions = [outer[lanes.axis] + member for member in members]
             lowering.positions[self._axis] = first + turn
+            self._ahead = self._distance_ahead()
 
             def moving(active: Value | None) -> None:
                 lowering.lanes = Lanes(self._axis, side, active)
@@ -109,8 +113,16 @@ class Window:
 
     def _prefetch(self) -> None:
         place, _ = self._lowering.place(self._use.access)
-        assert isinstance(place.stride, int)
-        self._target.prefetch(place.pointer.offset(_AHEAD if place.stride > 0 else -_AHEAD), 1)
+        self._target.prefetch(place.pointer.offset(self._ahead), 1)
+
+    def _distance_ahead(self) -> Value:
+        """To a later square of the same row, or near its end to one of the row that the lane takes next."""
+        lowering, strides = self._lowering, dict(self._use.access.offset.steps)
+        along, across = (lowering.number(strides[axis]) for axis in (self._axis, self._rows.axis))
+        start, stop, _ = lowering.spans[self._axis]
+        steps = (stop - start).min(_WINDOWS_AHEAD * self._steps)
+        wrap = across * self._rows.width - along * (stop - start)
+        return steps * along + select(lowering.positions[self._axis] + steps < stop, 0, wrap)
 
 
 def transposed(rows: list[Item]) -> list[Item]:
