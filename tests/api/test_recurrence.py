@@ -6,19 +6,7 @@ import pytest
 import lazyexpr as lx
 from tests.checks import DTYPES, assert_like_numpy, assert_same, counting, noise, run_python, thread_count
 from tests.differences import check, sample
-
-
-def looped(step, initial, xs, axis=-1, reverse=False):
-    order, state, states = slice(None, None, -1 if reverse else 1), initial, []
-    arrays = np.broadcast_arrays(*(xs if isinstance(xs, tuple) else [xs]))
-    for x in zip(*(np.moveaxis(array, axis, 0)[order] for array in arrays), strict=True):
-        state = step(state, x if isinstance(xs, tuple) else x[0])
-        states.append(state if isinstance(initial, tuple) else (state,))
-    shape = np.broadcast_shapes(*(np.shape(part) for part in states[-1]), np.shape(x[0]))
-    parts = [
-        np.stack([np.broadcast_to(y, shape) for y in ys[order]], axis) for ys in zip(*states, strict=True)
-    ]
-    return tuple(parts) if isinstance(initial, tuple) else parts[0]
+from tests.numpy_loops import looped
 
 
 def recurrence(xp):

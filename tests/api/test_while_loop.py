@@ -5,12 +5,7 @@ import pytest
 
 import lazyexpr as lx
 from tests.checks import DTYPES, assert_same, counting, noise, ramp, thread_count
-
-
-def masked_loop(cond, body, state):
-    while np.any(running := cond(*state)):
-        state = [np.where(running, new, old) for new, old in zip(body(*state), state, strict=True)]
-    return state
+from tests.numpy_loops import masked_loop
 
 
 def collatz(loop, n):

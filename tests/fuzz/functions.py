@@ -12,7 +12,8 @@ from tests.fuzz.exactness import Unspecified, approximately, require
 _WEIGHTED_SUM = "xp.sum(xp.ravel({0}) * (xp.arange(1, {0}.size + 1, device=device) % 5))"
 _FUSIBLE = [family for name, family in grammar.FAMILIES.items() if name not in ("observations", "parts")]
 _FUSIBLE += [grammar.WRITES, grammar.UPDATES, grammar.ARITHMETIC] * 2
-_DIFFERENTIABLE = [family for family in _FUSIBLE if family not in (grammar.BITS, grammar.OPERATORS)]
+_WITHOUT_SLOPES = grammar.BITS, grammar.OPERATORS, grammar.WHILE_LOOPS
+_DIFFERENTIABLE = [family for family in _FUSIBLE if family not in _WITHOUT_SLOPES]
 _DIFFERENTIABLE += [grammar.CURVES] * 4
 
 

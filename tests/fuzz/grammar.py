@@ -63,6 +63,10 @@ PHRASES = {
     "last_nonzero": "lambda a, b: xp.where(b != 0, b, a), $x, 0",
     "first_nonzero": "lambda a, b: xp.where(a != 0, a, b), $x, 0",
     "parity": "lambda a, b: a ^ b, $whole, 0",
+    "direction": "$along{|, reverse=True}",
+    "peaks": "xp.recurrence(lambda s, x: xp.where(x > s, x, s - 1), 0.0, $double, $direction)",
+    "counted": "lambda s, x: (xp.maximum(s[0], x[0]), s[1] * 3 + x[1]), (xp.min($x, $along), 1)",
+    "halved": "xp.while_loop(lambda a, n: a > 1, lambda a, n: (a // 2, n + 1), ($whole, 0))",
     "affine": "lambda a, b: (a[0] * b[0], a[1] * b[0] + b[1]), ($whole, $whole + 1), (1, 0)",
 }
 
@@ -193,6 +197,30 @@ MONOIDS = Family(
     ],
 )
 
+RECURRENCES = Family(
+    _has_elements,
+    [
+        "$new = $peaks.copy()",
+        "$new = ($peaks $sign {$x.real|$peaks2|xp.max($double, $axes, keepdims=True)}).copy()",
+        "$new = xp.{max|argmin}($peaks, {$axis|None}).copy()",
+        "$new = $peaks[$key].copy()",
+        "$new = xp.recurrence($counted, ($x, $whole), $direction)[{0|1}].copy()",
+        "$new = xp.recurrence(lambda s, x: x - s * s / 99, 0.5, xp.clip($peaks, -9, 9), $direction2).copy()",
+        "$new = xp.recurrence(lambda s, x: s + x + $x[$before 0], $x[$before -1], $x, $direction).copy()",
+    ],
+)
+
+WHILE_LOOPS = Family(
+    _anything,
+    [
+        "$new = $halved[{0|1}].copy()",
+        "$new = xp.{max|sum|cumsum}($halved[1] $sign $halved[0], {None|$axis}).copy()",
+        "$new = ($halved[1] $sign $sibling).copy()",
+        "$new = xp.while_loop(lambda a, n: (a < 9) & (n < 5), lambda a, n, y=$y: (a + a + y, n + 1), "
+        "($double, 0))[{0|1}].copy()",
+    ],
+)
+
 JOINS = Family(
     _has_elements,
     [
@@ -318,6 +346,7 @@ CURVES = Family(
         "$new = xp.var($x{|, $axes}$keepdims)",
         "$new = $x * xp.stop_gradient($t)",
         "$new = xp.linear_recurrence(xp.tanh($like), $x, $axis$scan_options).copy()",
+        "$new = xp.recurrence(lambda s, x: xp.sin(s * x + $x[$before 0]), 1.0, $x, $direction).copy()",
         "$new = xp.logcumsumexp($x, $axes{|, reverse=True}).copy()",
         "xp.evaluate($x, $x2)",
         "str($x)",

@@ -18,6 +18,7 @@ from tests.fuzz.exactness import (
     require_castable,
     require_exact_contraction,
 )
+from tests.numpy_loops import looped, masked_loop
 
 _MOST_ELEMENTS_IN_PYTHON = 3000
 _LONGEST_SIDE = 2000
@@ -252,6 +253,19 @@ class Oracle(Differences):
             return [np.logaddexp.accumulate(rows[0])]
 
         return _scanned(accumulate, [x], lambda: [-np.inf], axis, exclusive, reverse)[0]
+
+    @staticmethod
+    def recurrence(step, initial, xs, axis, reverse=False):
+        x = xs[0] if isinstance(xs, tuple) else xs
+        require(0 < x.shape[normalize_axis_index(axis, x.ndim)] <= _MOST_ELEMENTS_IN_PYTHON)
+        return looped(step, initial, xs, axis, reverse)
+
+    @staticmethod
+    def while_loop(cond, body, state):
+        """Even if it takes no turn, the state has the shape and the dtypes that a turn would give it."""
+        *turned, _ = np.broadcast_arrays(*body(*state), cond(*state))
+        first = [np.full(like.shape, x, like.dtype.name) for x, like in zip(state, turned, strict=True)]
+        return [x[()] for x in masked_loop(cond, body, first)]
 
     @staticmethod
     def where(condition, x1, x2):

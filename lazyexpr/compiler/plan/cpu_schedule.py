@@ -107,7 +107,7 @@ def _lane_count(tree: LoopTree, lane_axes: set[int], width: int) -> int:
     if routines := [term.op.routine for term in tree.within(busiest) if isinstance(term.op, terms.Loop)]:
         turn = max(routine.cost for routine in routines)  # each waits for the last, whatever surrounds it
         registers = 1 if turn > 400 else 4
-    if tree.extents[busiest] <= min(4 * width, 64) and tree.children(busiest):
+    elif tree.extents[busiest] <= min(4 * width, 64) and tree.children(busiest):
         return most(1 << (tree.extents[busiest] - 1).bit_length(), width)  # one group holds all the rows
     # Short rows take fewer lanes. A lone row has too little to gain, and keeps one kernel for all sizes.
     limit = 64 if lanes.is_lone_row(tree, busiest) else least(tree.extents[busiest] // 2, 64)

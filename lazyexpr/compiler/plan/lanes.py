@@ -11,6 +11,7 @@ from lazyexpr.compiler.plan.terms import ROOT, LoopTree, Term
 # In the units of Operator.cost.
 _LOOP_ENTRY = 4
 _LATENCY = 4
+_FEW_ROWS = 4  # of a recurrence, which do better on a thread each than in the lanes of one
 _REDUCTION_ACROSS_LANES = 10
 _RAGGED_READ, _RAGGED_WRITE = 2, 12
 _DISTANT_BYTES = 1024  # from this stride on, gathered lanes compete for the same cache sets
@@ -70,11 +71,14 @@ def _cheapest(tree: LoopTree, axis: int, width: int) -> tuple[float, set[int]]:
     children = [_cheapest(tree, child, width) for child in tree.children(axis)]
     cost = tree.trips(axis) * (own + 1 + _LOOP_ENTRY * len(children)) + sum(cost for cost, _ in children)
     serial = cost, set().union(*(axes for _, axes in children))
-    return (
-        serial
-        if axis == ROOT or axis in tree.ordered
-        else min(serial, (_cost_in_lanes(tree, axis, width), {axis}), key=lambda c: c[0])
-    )
+    if axis == ROOT or axis in tree.ordered:
+        return serial
+    if (
+        any(is_transposed_in_passing(tree, x, axis) for x in tree.within(axis))
+        and tree.trips(axis) <= _FEW_ROWS
+    ):
+        return serial
+    return min(serial, (_cost_in_lanes(tree, axis, width), {axis}), key=lambda choice: choice[0])
 
 
 def _cost_alone(term: Term) -> int:

@@ -18,7 +18,7 @@ from lazyexpr.compiler.ssa import Value, select
 from lazyexpr.dtypes import native
 
 _MOST_SIDE = 8
-_WINDOWS_AHEAD = 2  # in each row: they are too many for the hardware to prefetch
+_WINDOWS_AHEAD = 4  # in each row: they are too many for the hardware to prefetch
 
 
 def windows(lowering: Lowering, target: CpuTarget, loop: ir.Loop) -> dict[ir.Statement, "Window"]:
