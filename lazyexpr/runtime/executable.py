@@ -51,7 +51,7 @@ def executable(program: tuple[Any, ...], outputs: tuple[Output, ...], thread_cou
         return Executable(steps, cpu.runners(steps, thread_count), device)
     from lazyexpr.runtime import cuda
 
-    steps = plans.steps_of(program, outputs, cuda.hardware(outputs))
+    steps = plans.steps_of(cuda.lowered(program, outputs), outputs, cuda.hardware(outputs))
     return Executable(steps, cuda.runners(steps, device), device)
 
 

@@ -22,6 +22,7 @@ LOW = {
         "compiler.plan.cuda_schedule._FULL_MACHINE": 4,
     },
     "occupancy": {"compiler.plan.cuda_lanes.BUSY_THREADS": 64},
+    "sorting": {"compiler.plan.cuda_scatters._LONGEST_LOOP": 0},
     "strips": {"compiler.plan.cpu_schedule._STRIP_BYTES": (64, 256)},
     "tiles": {"compiler.plan.cpu_schedule._TRANSPOSED_TILE_BYTES": 256},
     "scratch": {"compiler.plan.cpu_schedule.SCRATCH_BYTES": 2048},

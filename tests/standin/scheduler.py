@@ -13,6 +13,7 @@ from tests.standin.errors import DriverError, KernelFault, PtxError
 from tests.standin.ordering import Ordering
 from tests.standin.parser import most_threads, parse
 from tests.standin.program import Program
+from tests.standin.traffic import Traffic
 from tests.standin.wave import Wave
 
 _WAVE_THREADS = 8192  # enough to hide Python's overhead, while the registers still fit in cache
@@ -25,6 +26,7 @@ class Schedule:
     patience: int = 300  # polls that see nothing new, by every resident block, before it is a deadlock
     step_limit: int = 1_000_000  # basic blocks that one wave may run
     watchdog: int = 0  # if given, the instructions that all the threads of a launch may run
+    counts_traffic: bool = False
 
 
 class LoadedModule:
@@ -55,7 +57,7 @@ class Launch:
             variable: np.frombuffer(argument, np.uint8)[None]
             for variable, argument in zip(program.kernel.parameters, arguments, strict=True)
         }
-        self.schedule = self.random = self.ordering = None
+        self.schedule = self.random = self.ordering = self.traffic = None
         self.histories, self.instructions = {}, 0
         required = (*program.kernel.bounds.get("reqntid", block), 1, 1)[:3]
         if not 0 < self.block_size <= most_threads(program.kernel) or block[2] > 64 or block != required:
@@ -74,6 +76,7 @@ class Launch:
     def run(self, schedule, random):
         blocks = random.permutation(math.prod(self.grid))
         self.schedule, self.random, self.ordering = schedule, random, Ordering(len(blocks), self.block_size)
+        self.traffic = Traffic() if schedule.counts_traffic else None
         if self.program.blocks_communicate:
             per_wave, room = 1, schedule.resident_blocks
         else:

@@ -1,9 +1,10 @@
-"""The CUDA driver. Every result goes through `checked`, which turns a bad status into an exception.
+"""The CUDA driver. A bad status from any call becomes an exception.
 
 A device is used through its primary context, which PyTorch and CuPy share, and has one stream.
 Launches, copies, allocations and frees are all ordered on that stream.
 """
 
+import ctypes
 import functools
 import os
 import weakref
@@ -66,6 +67,7 @@ class Device:
             raise ValueError(f"there is no device 'cuda:{ordinal}': this machine has {count} GPU(s)")
         self.name = f"cuda:{ordinal}"
         self.process = os.getpid()
+        self._api = api()
         # For memory that another library lends, its stream, which must stay behind our work.
         self.followers: weakref.WeakKeyDictionary[object, int] = weakref.WeakKeyDictionary()
         self.handle = call("cuDeviceGet", ordinal)
@@ -83,16 +85,29 @@ class Device:
         which = getattr(api().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
         return int(call("cuDeviceGetAttribute", which, self.handle))
 
+    # These four are in every statement's way, so they spare themselves `call`.
+
     def __enter__(self) -> None:
-        call("cuCtxPushCurrent", self.context)
+        if status := self._api.cuCtxPushCurrent(self.context)[0]:
+            raise _error("cuCtxPushCurrent", status)
 
     def __exit__(self, *_: object) -> None:
-        call("cuCtxPopCurrent")
+        if status := self._api.cuCtxPopCurrent()[0]:
+            raise _error("cuCtxPopCurrent", status)
 
     def enqueue(self, name: str, *arguments: Any) -> Any:
         """Call a function whose last argument is the stream."""
         with self:
-            return call(name, *arguments, self.stream)
+            return checked(name, getattr(self._api, name)(*arguments, self.stream))
+
+    def launch(self, function: Any, blocks: int, threads: int, parameter: bytes) -> None:
+        pointer = ctypes.c_char_p(parameter)
+        with self:
+            (status,) = self._api.cuLaunchKernel(
+                function, blocks, 1, 1, threads, 1, 1, 0, self.stream, ctypes.addressof(pointer), 0
+            )
+        if status:
+            raise _error("cuLaunchKernel", status)
 
     def synchronize(self) -> None:
         self.enqueue("cuStreamSynchronize")

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+from collections.abc import Sequence
 
 from lazyexpr.compiler.codegen import cuda
 from lazyexpr.compiler.ir.kernel import Carry, Kernel, walk
@@ -9,10 +10,10 @@ from lazyexpr.compiler.plan.cuda_addressing import Addressing
 from lazyexpr.compiler.plan.cuda_lanes import WIDEST_ACCESS
 from lazyexpr.compiler.plan.steps import Launch
 from lazyexpr.counters import launched, spends, totals
-from lazyexpr.runtime.cuda import buffers, driver, ptx
+from lazyexpr.runtime.cuda import buffers, driver, ptx, watchdog
 from lazyexpr.runtime.cuda.driver import CudaError, Device, call
 from lazyexpr.runtime.memory import Storage
-from lazyexpr.runtime.runner import PreparingRunner, Run
+from lazyexpr.runtime.runner import Run, Runner
 
 _BLOCKS_PER_MULTIPROCESSOR = 64  # several rounds of resident blocks, so that the last one counts for little
 _MOST_VARIANTS = 64
@@ -46,7 +47,7 @@ def _function(kernel: Kernel, assumptions: cuda.Assumptions, gpu: Device) -> _Fu
     return _Function(ptx.compiled(kernel, assumptions, gpu.arch), gpu)
 
 
-class Launcher(PreparingRunner):
+class Launcher(Runner):
     """Its own memory is the kernel's control memory, and then any arguments too long to be parameters."""
 
     def __init__(self, launch: Launch, gpu: Device) -> None:
@@ -55,19 +56,29 @@ class Launcher(PreparingRunner):
         self._launch, self._gpu, self._addressing = launch, gpu, Addressing(launch)
         takes_tickets = any(isinstance(statement, Carry) for statement in walk(kernel.body))
         most_blocks = launch.tasks if takes_tickets else gpu.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR
-        self._shape = min(launch.tasks, most_blocks), 1, 1, kernel.block.threads, 1, 1
+        self._grids = [
+            (min(len(tasks), most_blocks), word(tasks.start) + word(tasks.stop))
+            for tasks in watchdog.ranges(launch, gpu)
+        ]
+        self._threads = kernel.block.threads
         self._wide_arguments = sorted({run.access.argument for run in self._addressing.runs})
         self._variants: dict[tuple[int, ...], _Function] = {}
         argument_bytes = cuda.argument_bytes(kernel)
         self._own_bytes = launch.control_bytes + argument_bytes * (argument_bytes > cuda.PARAMETER_LIMIT)
-        super().__init__()
+        super().__init__(self._picking(launch.slots))
+
+    def rearranged(self, order: list[int]) -> Run:
+        return self._picking([order[slot] for slot in self._launch.slots])
+
+    def _picking(self, places: Sequence[int]) -> Run:
+        return lambda items: self._queue([items[place] for place in places], self._own_memory())
 
     def prepared(self) -> Run:
-        queue = launched(self._launch, self._queue)
-        if not self._own_bytes:
-            return queue
-        own = buffers.allocate(self._own_bytes, self._gpu.name)
-        return lambda slots: queue(slots, own)
+        own = self._own_memory()
+        return lambda slots: self._queue([slots[slot] for slot in self._launch.slots], own)
+
+    def _own_memory(self) -> Storage | None:
+        return buffers.allocate(self._own_bytes, self._gpu.name) if self._own_bytes else None
 
     def _variant(self, words: list[bytes]) -> _Function:
         """The code for pointers that are aligned as these are."""
@@ -79,29 +90,24 @@ class Launcher(PreparingRunner):
                 self._variants[remainders] = function
         return function
 
-    def _queue(self, slots: list[bytes], own: Storage | None = None) -> None:
-        launch, gpu, control = self._launch, self._gpu, own.address if own else 0
-        words = [slots[slot] for slot in launch.slots]
-        function = self._variant(words)
+    def _queue(self, words: list[bytes], own: Storage | None) -> None:
+        totals.launches += 1
+        launched(self._launch, self._start)(self._variant(words), words, own.address if own else 0)
+
+    def _start(self, function: _Function, words: list[bytes], control: int) -> None:
+        launch, gpu = self._launch, self._gpu
         if launch.control_bytes:
             buffers.clear(control, launch.control_bytes, gpu.name)
-            words.append(_word(control))
-        arguments = b"".join([launch.sizes, *words, _word(launch.tasks)])
-        if len(arguments) > cuda.PARAMETER_LIMIT:
-            gpu.enqueue("cuMemcpyHtoDAsync", control + launch.control_bytes, arguments, len(arguments))
-            arguments = _word(control + launch.control_bytes)
-        parameters = ctypes.c_char_p(arguments)
-        totals.launches += 1
-        with gpu:
-            call(
-                "cuLaunchKernel",
-                function.handle,
-                *self._shape,
-                0,
-                gpu.stream,
-                ctypes.addressof(parameters),
-                0,
-            )
+            words.append(word(control))
+        common = launch.sizes + b"".join(words)
+        for blocks, tasks in self._grids:
+            arguments = common + tasks
+            if len(arguments) > cuda.PARAMETER_LIMIT:
+                gpu.enqueue("cuMemcpyHtoDAsync", control + launch.control_bytes, arguments, len(arguments))
+                arguments = word(control + launch.control_bytes)
+            gpu.launch(function.handle, blocks, self._threads, arguments)
+            if len(self._grids) > 1:
+                gpu.flush()
         gpu.precede_followers()
         if launch.failures:
             number = ctypes.c_int32()
@@ -111,5 +117,5 @@ class Launcher(PreparingRunner):
                 raise failure.exception(failure.message)
 
 
-def _word(number: int) -> bytes:
+def word(number: int) -> bytes:
     return number.to_bytes(8, "little")

@@ -124,4 +124,5 @@ def cuLaunchKernel(driver, function, gx, gy, gz, bx, by, bz, shared, stream, poi
     launch = Launch(
         module, program, (gx, gy, gz), (bx, by, bz), shared, arguments, driver.memory, device.reachable
     )
+    driver.launches.append(launch)
     driver.enqueue(stream, lambda: launch.run(driver.schedule, driver.random))

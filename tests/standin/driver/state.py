@@ -89,7 +89,8 @@ class Driver:
     """Tests may set `arch`, `multiprocessors`, `capacity` (bytes on each device), `pools` and `schedule`.
 
     They may read `fault` (the KernelFault that has made CUDA unusable), `last_error` (the exception
-    behind the latest bad status), `calls` (a count for each function) and `memory.live()`.
+    behind the latest bad status), `calls` (a count for each function), the latest `launches` and
+    `memory.live()`.
     """
 
     def __init__(self):
@@ -116,7 +117,7 @@ class Driver:
         self.arch, self.multiprocessors, self.capacity, self.pools = arch, multiprocessors, capacity, pools
         self.schedule = Schedule(**schedule)
         self.random = np.random.default_rng(self.schedule.seed)
-        self.calls = collections.Counter()
+        self.calls, self.launches = collections.Counter(), collections.deque(maxlen=64)
         return fault
 
     def handle(self, thing):

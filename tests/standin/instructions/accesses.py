@@ -68,7 +68,9 @@ def _addresses(site, operand, space):
     return lambda wave: wave.spread(read(wave).astype(np.int64) + offset)
 
 
-def _check_races(wave, access, region, positions, offsets, size, writes):
+def _observe(wave, access, region, positions, offsets, size, writes):
+    if wave.launch.traffic:
+        wave.launch.traffic.count(wave, region, positions, offsets, size, writes)
     if region.space in ("global", "shared") and not region.read_only:
         history = wave.history(region)
         history.access(wave, positions, offsets, size, access.scope, writes)
@@ -110,7 +112,7 @@ def load(site, qualifiers, count, t):
         addresses = addresses_of(wave)
         rows = np.empty((len(addresses), count), dtype)
         for region, positions, offsets in memory.locate(wave, access.space, addresses, size):
-            _check_races(wave, access, region, positions, offsets, size, writes=False)
+            _observe(wave, access, region, positions, offsets, size, writes=False)
             values = memory.read(region, positions, offsets, size).view(dtype).reshape(-1, count)
             if len(values) == len(rows):
                 rows = values
@@ -150,7 +152,7 @@ def store(site, qualifiers, count, t):
     def step(wave):
         rows = collect(wave)
         for region, positions, offsets in memory.locate(wave, access.space, addresses_of(wave), size):
-            _check_races(wave, access, region, positions, offsets, size, writes=True)
+            _observe(wave, access, region, positions, offsets, size, writes=True)
             memory.write(
                 region, positions, offsets, size, rows if len(offsets) == len(rows) else rows[positions]
             )
@@ -188,7 +190,7 @@ def atomic(site, form, qualifiers, name, t):
                 parties = _parties(wave, region, positions, offsets)
                 if form == "atom":
                     ordering.observe(*parties, access.scope, access.acquires)
-                _check_races(wave, access, region, positions, offsets, size, writes=True)
+                _observe(wave, access, region, positions, offsets, size, writes=True)
                 old[positions] = memory.read(region, positions, offsets, size).view(dtype)
                 new = _update(name, region.space, old[positions], *(each[positions] for each in arguments))
                 memory.write(region, positions, offsets, size, new)

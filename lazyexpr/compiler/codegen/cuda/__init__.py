@@ -2,6 +2,7 @@
 
 from lazyexpr.compiler.codegen.cuda.allowed import check_supported
 from lazyexpr.compiler.codegen.cuda.loops import CudaLowering
+from lazyexpr.compiler.codegen.cuda.routines import Routine
 from lazyexpr.compiler.codegen.cuda.target import (
     ENTRY,
     PARAMETER_LIMIT,
@@ -16,10 +17,13 @@ __all__ = ["ENTRY", "PARAMETER_LIMIT", "Assumptions", "argument_bytes", "llvm_ir
 
 
 def llvm_ir(kernel: Kernel, assumptions: Assumptions) -> str:
-    """A module that defines ENTRY, which takes the sizes, the arguments and the number of tasks."""
+    """A module that defines ENTRY, which takes the sizes, the arguments and a range of tasks."""
     verify(kernel)
     target = CudaTarget(kernel, assumptions)
-    CudaLowering(target).run()
+    if isinstance(kernel, Routine):
+        kernel.emit(target)
+    else:
+        CudaLowering(target).run()
     target.shared.declare()
     source = str(target.builder.module)
     check_supported(source)

@@ -13,7 +13,8 @@ _EXACT = (
 )
 _NVVM = (
     "read.ptx.sreg.tid.x read.ptx.sreg.ctaid.x read.ptx.sreg.nctaid.x barrier.cta.sync.aligned.all "
-    "barrier.cta.red.or.aligned.all shfl.sync.bfly.i32 shfl.sync.idx.i32 shfl.sync.up.i32 vote.any.sync"
+    "barrier.cta.red.or.aligned.all shfl.sync.bfly.i32 shfl.sync.idx.i32 shfl.sync.up.i32 vote.any.sync "
+    "vote.ballot.sync"
 )
 _FUNCTION = re.compile(
     r"llvm\.(({}){}|nvvm\.({}))".format(

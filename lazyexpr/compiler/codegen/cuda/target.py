@@ -23,8 +23,8 @@ class Assumptions(NamedTuple):
 
 
 def argument_bytes(kernel: ir.Kernel) -> int:
-    """Of the sizes, the arguments and the number of tasks."""
-    return 8 * kernel.sizes + sum(kernel.arguments) + 8
+    """Of the sizes, the arguments and the range of tasks."""
+    return 8 * kernel.sizes + sum(kernel.arguments) + 16
 
 
 class CudaTarget(Target):
@@ -34,7 +34,7 @@ class CudaTarget(Target):
         self.index_type = I32 if assumptions.fits_32_bits else I64
         self.alignments = dict(assumptions.alignments)
         nbytes = argument_bytes(kernel)
-        self._task_count_at = nbytes - 8
+        self._task_range_at = nbytes - 16
         module = Module(Features(half_conversions=True))
         # No launch bounds: given them, ptxas spills to fit more blocks, and any block here fits as it is.
         self.builder = module.function(ENTRY, [(POINTER, 1)], "ptx_kernel")
@@ -63,14 +63,19 @@ class CudaTarget(Target):
     def team_of(self, threads: ir.Threads) -> Team:
         return Team(self.thread, threads, self.block.threads, self.shared)
 
+    def task_range(self) -> list[Value]:
+        """The first task of this launch, and the end. Tickets need neither: they go on from the last launch."""
+        words = (self._words.offset(self._task_range_at + at) for at in (0, 8))
+        return [word.load(I64, align=8).to(self.index_type) for word in words]
+
     @contextmanager
     def tasks(self) -> Iterator[Value]:
         if any(isinstance(statement, ir.Carry) for statement in ir.walk(self.kernel.body)):
             yield self._ticket().to(self.index_type)
             return
-        count = self._words.offset(self._task_count_at).load(I64, align=8).to(self.index_type)
-        first, step = (self._special(register).to(self.index_type) for register in ("ctaid.x", "nctaid.x"))
-        with self.builder.count(first, count, step) as task:
+        first, stop = self.task_range()
+        block, step = (self._special(register).to(self.index_type) for register in ("ctaid.x", "nctaid.x"))
+        with self.builder.count(first + block, stop, step) as task:
             yield task
 
     def _ticket(self) -> Value:
