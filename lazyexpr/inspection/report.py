@@ -36,7 +36,7 @@ class _Backend(NamedTuple):
     hardware: Hardware
     llvm_ir: Callable[[Launch], str]
     machine: jit.Machine
-    library: str  # what computes a matrix product
+    library: Callable[[Call], str]  # what computes a call
 
 
 class Part(NamedTuple):
@@ -122,7 +122,7 @@ class Plan:
             self.steps.append(self.kernels[-1])
         else:
             title = f"library call {len(self.steps) - len(self.kernels) + 1}"
-            self.steps.append(Step(title, step.account, part, part.backend.library))
+            self.steps.append(Step(title, step.account, part, part.backend.library(step)))
         return self.steps[-1]
 
     def __str__(self) -> str:
@@ -175,11 +175,15 @@ def part_of(
     addresses = [leaf.address if leaf.op is operations.LOAD else 0 for leaf in statement.program_leaves()]
     home = common_device(layout for _, layout in stores) if stores else "cpu"
     if device_name(device or home) != "cpu":
-        backend = _gpu_backend(stores, addresses, home, arch)
+        from lazyexpr.runtime import cuda  # only those who use a GPU pay for the import
+
+        backend, entries = _gpu_backend(stores, addresses, home, arch), cuda.lowered(entries, stores)
     elif arch is not None:
         raise ValueError("arch names a GPU architecture: give device='cuda' as well")
     else:
-        backend = _Backend(cpu_runtime.hardware(threads.count), _cpu_llvm_ir, jit.host(), "NumPy's BLAS")
+        backend = _Backend(
+            cpu_runtime.hardware(threads.count), _cpu_llvm_ir, jit.host(), lambda _: "NumPy's BLAS"
+        )
     steps, known = planner.plan(entries, stores, backend.hardware), Names(names)
     roots = {*statement.results, *(value for _, value in statement.writes)}
     items = sketch(statement.capture(), roots, known)
@@ -195,11 +199,10 @@ def _cpu_llvm_ir(launch: Launch) -> str:
 def _gpu_backend(
     outputs: Sequence[Output], addresses: Sequence[int], home: str, arch: str | None
 ) -> _Backend:
-    from lazyexpr.runtime.cuda import driver, hardware, ptx  # only those who use a GPU pay for the import
+    from lazyexpr.runtime.cuda import calls, driver, hardware, ptx
 
     number = ptx.arch_number(arch or "sm_90") if arch or home == "cpu" else driver.device(home).arch
-    library = "cuBLAS if it is installed and takes these layouts, or else a generated kernel"
-    return _Backend(hardware(outputs), partial(ptx.llvm_ir, addresses), ptx.machine(number), library)
+    return _Backend(hardware(outputs), partial(ptx.llvm_ir, addresses), ptx.machine(number), calls.described)
 
 
 def graph(*tensors: Tensor, expand: bool = False, **names: Tensor) -> Digraph:

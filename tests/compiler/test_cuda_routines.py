@@ -74,6 +74,7 @@ def test_the_gradient_of_a_gather_is_a_sorted_scatter(gpu):
     np.add.at(expected, key, weights)
     slope = lx.grad(lambda x: (x[gpu.asarray(key)] * gpu.asarray(weights)).sum())
     assert sorts(lambda: assert_array_equal(host(slope(gpu.ones((30, 4)))), expected))
+    assert "sorted by where they go" in str(lx.explain(slope(gpu.ones((30, 4)))))
     counts = lx.grad(lambda x: x[gpu.asarray(key)].sum())(gpu.ones(30))
     assert_array_equal(host(counts), np.bincount(key, minlength=30))
 

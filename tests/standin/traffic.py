@@ -17,14 +17,14 @@ _BANKS = 32
 class Traffic:
     def __init__(self):
         self.transactions = self.shared_requests = self.bank_conflicts = 0
-        self._stored = collections.Counter()  # sectors, for each region
+        self.stored = collections.Counter()  # sectors, for each region
         self._loaded = collections.defaultdict(list)  # arrays of keys, each for a block and a sector
 
     def moved(self):
         """The bytes that pass between the blocks and each region."""
         loaded = {region: len(np.unique(np.concatenate(keys))) for region, keys in self._loaded.items()}
         return {
-            region: SECTOR * count for region, count in (self._stored + collections.Counter(loaded)).items()
+            region: SECTOR * count for region, count in (self.stored + collections.Counter(loaded)).items()
         }
 
     def count(self, wave, region, positions, offsets, size, writes):
@@ -36,7 +36,7 @@ class Traffic:
             count = len(np.unique(wave.warps[threads] << 32 | sectors))
             self.transactions += count
             if writes:
-                self._stored[region] += count
+                self.stored[region] += count
             else:
                 blocks = wave.numbers[threads] // wave.launch.block_size
                 self._loaded[region].append(np.unique(blocks << 32 | sectors))
@@ -47,5 +47,6 @@ class Traffic:
         words = np.unique(phases << 32 | offsets // 4)
         in_bank = np.bincount((words >> 32) * _BANKS + words % _BANKS, minlength=(phases.max() + 1) * _BANKS)
         turns = in_bank.reshape(-1, _BANKS).max(axis=1)
-        self.shared_requests += np.count_nonzero(turns)
-        self.bank_conflicts += int(turns.sum()) - np.count_nonzero(turns)
+        requests = int(np.count_nonzero(turns))
+        self.shared_requests += requests
+        self.bank_conflicts += int(turns.sum()) - requests

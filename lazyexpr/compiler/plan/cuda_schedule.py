@@ -217,7 +217,9 @@ def _tile_rows(plan: Schedule) -> None:
     tree, rows = plan.tree, plan.tree.rows
     plan.tiles = {row: plan.group(row) for row in rows}
     if len(rows) > 1 and not tree.children(rows[-1]) and plan.tasks >= 16 * _FULL_MACHINE:
-        row = max(reversed(rows), key=lambda row: min(tree.extents[row] // plan.tiles[row], _MAP_STEPS))
+        # Rather down than along, as a stencil then finds more of its neighbours in the block's cache.
+        candidates = [*reversed(rows[:-1]), rows[-1]]
+        row = max(candidates, key=lambda row: min(tree.extents[row] // plan.tiles[row], _MAP_STEPS))
         plan.tiles[row] *= _MAP_STEPS
 
 

@@ -31,6 +31,12 @@ def runner(call: Call, gpu: Device) -> Runner:
     return _Expanded(call, cuda_products.expansion(*matrices), gpu, reason)
 
 
+def described(call: Call) -> str:
+    if isinstance(call.function, cuda_scatters.SortedScatter):
+        return "the updates are sorted by where they go, and then made in parallel"
+    return "cuBLAS if it is installed and takes these layouts, or else a generated kernel"
+
+
 def _in_cublas(call: Call, multiply: Callable[[list[int]], None], slots: list[bytes]) -> None:
     totals.library_calls += 1
     launched(call, multiply)(_addresses(call, slots))

@@ -6,6 +6,9 @@ typedef unsigned long long word;
 
 CUresult (*standin_forward)(const char *name, const word *arguments, int count);
 
+/* With this as `standin_forward`, the driver does nothing, and what is left is the caller's own time. */
+CUresult standin_ignore(const char *name, const word *arguments, int count) { return CUDA_SUCCESS; }
+
 static struct entry { const char *name; void *function; } entries[128];
 static int entry_count;
 

@@ -27,9 +27,10 @@ class LookBack:
         self._builder, self._monoid, self._team = target.builder, monoid, target.team_of(sharers)
         self._identity = identity(self._builder, monoid, width)
         self._spacing, self._tile = records.spacing, records.tile_number
-        message_bytes = ir.message_bytes(monoid) * width
-        self._subtotal = records.own.offset(self._team.number * (2 * message_bytes))
-        self._last_value = self._subtotal.offset(message_bytes)
+        teams = target.block.threads // sharers.count
+        self._pitch = teams * messages.WORD_BYTES
+        self._subtotal = records.own.offset(self._team.number * messages.WORD_BYTES)
+        self._last_value = self._subtotal.offset(ir.message_bytes(monoid) * width * teams)
         self._has_hazard = monoid.hazard is not ir.Hazard.NONE
 
     def exchange(self, totals: Item, floor: Item, mask: Value | None) -> Item:
@@ -47,7 +48,7 @@ class LookBack:
     def settle(self, total: Item) -> None:
         if self._has_hazard:
             with self._builder.when(self._team.turn.eq(0)):
-                messages.send(self._last_value, total)
+                messages.send(self._last_value, self._pitch, total)
 
     def _earlier(self, own: Item) -> Item:
         builder, team = self._builder, self._team
@@ -59,7 +60,7 @@ class LookBack:
             digit = group.get() & (team.size - 1)
             with builder.when(is_owed.get() & (digit < team.size - 1)):
                 with builder.when(turn.eq(0)):
-                    messages.send(self._subtotal, self._combine(earlier.get(), own))
+                    messages.send(self._subtotal, self._pitch, self._combine(earlier.get(), own))
                 is_owed.set(False)
             with builder.when(digit > 0):
                 sibling = Cell(nothing)
@@ -86,4 +87,4 @@ class LookBack:
     def _receive(self, own_message: Value, tile: Value, like: Item) -> Item:
         """The message that `tile` has in the place where this one has `own_message`."""
         distance = (tile - self._tile).to(self._spacing.dtype) * self._spacing
-        return messages.receive(own_message.offset(distance), like)
+        return messages.receive(own_message.offset(distance), self._pitch, like)

@@ -13,12 +13,14 @@ from lazyexpr.compiler.codegen.items import Cell, Item
 from lazyexpr.compiler.ssa import Value
 from lazyexpr.dtypes import U32, U64
 
+WORD_BYTES = 8
 _ARRIVED = 1 << 32
 _MANNER = 'syncscope("device") monotonic, align 8'
 
 
-def send(pointer: Value, item: Item) -> None:
-    offsets = itertools.count(0, 8)
+def send(pointer: Value, pitch: int, item: Item) -> None:
+    """The words lie `pitch` bytes apart, so that those of neighbouring threads can share sectors."""
+    offsets = itertools.count(0, pitch)
 
     def store(word: Value) -> Value:
         place = pointer.offset(next(offsets))
@@ -28,7 +30,7 @@ def send(pointer: Value, item: Item) -> None:
     map_words(store, item)
 
 
-def receive(pointer: Value, like: Item) -> Item:
+def receive(pointer: Value, pitch: int, like: Item) -> Item:
     """Wait for an item of the same types and lanes as `like`."""
     builder, received = pointer.builder, Cell(like)
 
@@ -36,7 +38,8 @@ def receive(pointer: Value, like: Item) -> Item:
         words: list[Value] = []
 
         def load(_: Value) -> Value:
-            words.append(builder.emit(f"load atomic i64, {pointer.offset(8 * len(words))} {_MANNER}", U64))
+            place = pointer.offset(pitch * len(words))
+            words.append(builder.emit(f"load atomic i64, {place} {_MANNER}", U64))
             return words[-1].to(U32)
 
         received.set(map_words(load, like))

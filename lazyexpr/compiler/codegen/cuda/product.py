@@ -17,7 +17,7 @@ from lazyexpr.compiler.maths.elements import Element
 from lazyexpr.compiler.ssa import Value
 from lazyexpr.dtypes import I32, I64, DType
 
-# The dtype, whether it is densest along the summed axis, and its strides: along the stack, the result and the sum.
+# The dtype, whether it is densest along the sum, and its strides along the stack, the result and the sum.
 Operand = tuple[DType, bool, Sequence[Value], Value, Value]
 
 _ACROSS = 16  # threads along each side of the square
@@ -72,7 +72,8 @@ class _Panel:
                 pointer = self._corner.offset(outer * outer_stride + inner * inner_stride)
                 cell.set([cast(read(target, pointer, stored), stored, dtype)])
         for cell, pointer in cells:  # only now, so that all the loads are in flight together
-            storage.write(target, self._place(pointer, dtype.itemsize), dtype, *cell.get(), storage.ONE_LANE)
+            (factor,) = cell.get()
+            storage.write(target, self._place(pointer, dtype.itemsize), dtype, factor, storage.ONE_LANE)
 
     def own_factors(self, depth: Value) -> Item:
         lanes, factors = Lanes(-1, self._run, run=self._run), []

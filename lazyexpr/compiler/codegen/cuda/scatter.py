@@ -120,10 +120,10 @@ def add(
                 with builder.loop(has_a_group, rolled=True):
                     sources = [element.source(values, out_of, update.get() + k) for k in range(size)]
                     for value in [read(target, source, out_of[0]) for source in sources]:
-                        added = compute("add", common, cast(*total.get(), own, common), value)
+                        added = compute("add", common, cast(total.get()[0], own, common), value)
                         total.set([cast(added, common, own)])
                     update.set(update.get() + size)
 
             add_in_groups(_IN_FLIGHT)
             add_in_groups(1)
-            write(target, home, own, *total.get())
+            write(target, home, own, total.get()[0])

@@ -64,7 +64,7 @@ class CudaTarget(Target):
         return Team(self.thread, threads, self.block.threads, self.shared)
 
     def task_range(self) -> list[Value]:
-        """The first task of this launch, and the end. Tickets need neither: they go on from the last launch."""
+        """The first task of this launch, and the end. Tickets need neither, as their count goes on."""
         words = (self._words.offset(self._task_range_at + at) for at in (0, 8))
         return [word.load(I64, align=8).to(self.index_type) for word in words]
 
