@@ -80,6 +80,13 @@ def test_a_python_integer_adapts_to_the_integers_that_it_meets(dtype):
     assert_like_numpy(lx, lambda xp, x: recurrence(xp)(lambda h, x: h * 31 ^ x, 0, x), x)
 
 
+def test_python_integers_beside_both_kinds_of_long_integer():
+    def program(xp, x, y):
+        return recurrence(xp)(lambda s, x: (s[0] * 3 + x[0], s[1] * 3 + y[0], s[2] + x[0] / 2), (1, 1, 1), (x, y))
+
+    assert_like_numpy(lx, program, np.arange(50), np.arange(50, dtype=np.uint64))
+
+
 @pytest.mark.parametrize(("shape", "axis"), [((0,), 0), ((0, 3), 0), ((0, 3), 1)], ids=str)
 def test_no_elements(xp, shape, axis):
     assert_same(lx.recurrence(clipped, 0.0, xp.zeros(shape), axis), np.zeros(shape))

@@ -27,7 +27,8 @@ class _NoValueError(TypeError, ValueError):
 
 def _no_value(*_: Any, **__: Any) -> NoReturn:
     raise _NoValueError(
-        "the function is traced, so it cannot look at its arguments' values: use where() to choose"
+        "the function is traced, so it cannot look at its arguments' values, nor pass them to "
+        "a function that runs in Python or NumPy: use where() to choose"
     )
 
 

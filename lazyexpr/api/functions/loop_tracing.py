@@ -146,9 +146,16 @@ class _Tracer:
                 queue += {x for x in sources if x not in queue and code.dtypes[x] != BOOL}
                 continue
             node = nodes[name].inputs[0] if nodes[name].op is CAST else nodes[name]
-            if node.op is not SCALAR and (kind_of(node.layout.dtype) in "fc") == (number is not int):
+            if node.op is not SCALAR:
                 met.append(node.layout.dtype)
-        return _promoted(number, *met)
+        floats = [dtype for dtype in met if kind_of(dtype) in "fc"]
+        integers = [dtype for dtype in met if kind_of(dtype) in "iu"]
+        if number is int:
+            return _promoted(int, *integers)
+        longs = [dtype for dtype in integers if dtype.itemsize == 8]
+        if longs and not floats and self.state[component].__class__ is int:
+            return _promoted(int, *longs)  # a float may have come only of guessing the wrong sign
+        return _promoted(number, *floats)
 
 
 def _operand(value: Any) -> Any:

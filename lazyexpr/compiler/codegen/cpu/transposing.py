@@ -5,7 +5,6 @@ Instead, each access has a *window* of a few steps on the stack, filled or empti
 """
 
 import functools
-import os
 from collections.abc import Callable
 
 from lazyexpr.compiler.codegen import storage
