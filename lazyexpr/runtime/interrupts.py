@@ -26,8 +26,9 @@ _PATIENCE = 0.02  # seconds between two looks for signals, while other threads w
 def run_stoppably(works: Sequence[Work]) -> None:
     """Run each piece of work on a new thread, while this one waits and listens.
 
-    Each is given a flag, and must return soon after that is set. However this call ends, no thread is
-    still at work, so the memory that they used may be freed.
+    They must share one queue of tasks: once any has returned, no more are started. Each is given a flag,
+    and must return soon after that is set. However this call ends, no thread is still at work, so the
+    memory that they used may be freed.
     """
     stop = ctypes.c_int64()
     # Not SimpleQueue, which waits for ever if a signal comes just as its timeout ends.
@@ -47,9 +48,11 @@ def run_stoppably(works: Sequence[Work]) -> None:
 
     with Deferred() as signals:  # throughout, so that a second signal cannot cut the last wait short
         try:
+            unfinished = 0
             for work, lock in zip(works, at_work, strict=True):
-                threading.Thread(target=attend, args=(work, lock), name="lazyexpr", daemon=True).start()
-            unfinished = len(works)
+                if outcomes.empty():
+                    threading.Thread(target=attend, args=(work, lock), name="lazyexpr", daemon=True).start()
+                    unfinished += 1
             while unfinished:
                 locks.give_way_to_exit()
                 signals.deliver()

@@ -82,7 +82,9 @@ def test_a_python_integer_adapts_to_the_integers_that_it_meets(dtype):
 
 def test_python_integers_beside_both_kinds_of_long_integer():
     def program(xp, x, y):
-        return recurrence(xp)(lambda s, x: (s[0] * 3 + x[0], s[1] * 3 + y[0], s[2] + x[0] / 2), (1, 1, 1), (x, y))
+        return recurrence(xp)(
+            lambda s, x: (s[0] * 3 + x[0], s[1] * 3 + x[1], s[2] + x[0] / 2), (1, 1, 1), (x, y)
+        )
 
     assert_like_numpy(lx, program, np.arange(50), np.arange(50, dtype=np.uint64))
 

@@ -10,7 +10,7 @@ import numpy as np
 from lazyexpr.api.core.callbacks import Code, placeholder
 from lazyexpr.api.core.handle import VALUE, wrap
 from lazyexpr.api.core.operands import as_type, node_of, number_node
-from lazyexpr.compiler.ir.scalars import Constant, Monoid, Patch
+from lazyexpr.compiler.ir.scalars import Apply, Constant, Monoid, Patch
 from lazyexpr.dtypes import DType, kind_of, native
 from lazyexpr.engine.eager import leaf_array
 from lazyexpr.engine.numbers import WEAK
@@ -50,7 +50,10 @@ def traced(
     code = Code("combine", arguments, results + rare, lambda node: node.op in (ops.SCALAR, ops.LOAD))
     names, constants = code.names, [_constant(code.names[node], node) for node in code.captured]
     last_usual = max(names[node] for node in results + rare[:1])
-    steps = (*constants, *(step for step in code.steps if step.name <= last_usual))
+    steps: tuple[Apply | Constant, ...] = (
+        *constants,
+        *(step for step in code.steps if step.name <= last_usual),
+    )
     rare_steps = tuple(step for step in code.steps if step.name > last_usual)
     return Monoid(
         f"{_name_of(combine)} (traced)",
