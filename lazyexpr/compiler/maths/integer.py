@@ -11,7 +11,7 @@ import numpy as np
 
 from lazyexpr.compiler.maths import casts, floating
 from lazyexpr.compiler.ssa import Value, Variable, select
-from lazyexpr.dtypes import F32, F64, I32, I64, U64
+from lazyexpr.dtypes import F32, F64, I16, I32, I64, U16, U32, U64
 
 
 def _unsigned(x: Value) -> Value:
@@ -56,6 +56,19 @@ def _fits_float64(x: Value) -> Value:
     return x < limit if x.dtype.kind == "u" else (x + limit).view(U64) < 2 * limit
 
 
+def _bytes_by_one_divisor(a: Value, divisor: Value) -> Value:
+    """The floored quotient, by a reciprocal of 16 bits: a quarter of the work that floats take.
+
+    The reciprocal is rounded down, and adding one to the dividend more than makes up for that.
+    """
+    wide = select(divisor < 0, -a.to(I16), a.to(I16)) if a.dtype.kind == "i" else a.to(I16)
+    flips = wide >> 15  # floor(n / d) is ~(~n / d) for a negative n
+    size = abs(divisor.to(I32)).max(1)
+    reciprocal = (size.like(0xFFFF) // size).to(U16).spread(a.lanes)
+    product = ((wide ^ flips) + 1).view(U16).to(U32) * reciprocal.to(U32)
+    return ((product >> 16).to(I16) ^ flips).to(a.dtype)
+
+
 def _quotient(a: Value, b: Value, floored: bool) -> Value:
     """a / b, floored or truncated; anything at all where b is zero."""
 
@@ -65,11 +78,18 @@ def _quotient(a: Value, b: Value, floored: bool) -> Value:
 
     if a.lanes == 1:
         return _hardware_quotient(a, b, floored)
+    quotient = Variable(a)
+    if a.bits == 8 and floored:
+        a.builder.either(
+            b.ne(b.lane(0)).any(),
+            lambda: quotient.set(through(lambda x: x.to(I32).to(F32))),
+            lambda: quotient.set(_bytes_by_one_divisor(a, b.lane(0))),
+        )
+        return quotient.get()
     if a.bits <= 16:
         return through(lambda x: x.to(I32).to(F32))
     if a.bits == 32:
         return through(lambda x: x.to(F64))
-    quotient = Variable(a)
     a.builder.either(
         (~(_fits_float64(a) & _fits_float64(b))).any(),
         lambda: quotient.set(_hardware_quotient(a, b, floored)),
