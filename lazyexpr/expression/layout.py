@@ -151,6 +151,11 @@ def common_device(operands: Iterable[Layout]) -> str:
 
 
 def elementwise_result(operands: Sequence[Layout], dtype: DType) -> Layout:
+    return _elementwise_result(dtype, *operands)
+
+
+@functools.lru_cache(maxsize=4096)
+def _elementwise_result(dtype: DType, *operands: Layout) -> Layout:
     shape = broadcast_shapes(*(operand.shape for operand in operands))
     arrays = [operand for operand in operands if operand.shape]
     order = iteration_order(arrays, len(shape))

@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from lazyexpr.api.core.handle import CAST, READ_ONLY, WRITABLE, Handle, result, wrap
 from lazyexpr.counters import count_copy
-from lazyexpr.dtypes import F32, F64, DType, native, supported
+from lazyexpr.dtypes import F32, F64, SUPPORTED, DType, native, supported
 from lazyexpr.engine.numbers import WEAK, TracedBytes, is_traced
 from lazyexpr.expression import observers, views
 from lazyexpr.expression.layout import Layout, copy_order, dense, elementwise_result
@@ -33,6 +33,7 @@ _GENERATORS = ("Generator", "RandomState")  # by name, as NumPy imports its `ran
 _MOST_SEPARATE_ITEMS = 64
 
 _PACKERS = {F32: struct.Struct("f").pack, F64: struct.Struct("d").pack}
+_RANGES = {t: range(np.iinfo(t).min, np.iinfo(t).max + 1) for t in SUPPORTED if t.kind in "iu"}
 _pointer_at = ctypes.c_void_p.from_address
 _OBJECT_HEADER = object.__basicsize__
 
@@ -51,6 +52,8 @@ def number_node(value: Any, dtype: DType) -> Node:
     pack = _PACKERS.get(dtype)
     if pack is not None and type(value) in (int, float) and abs(value) < 1e38:
         return scalar(scalar_layout(dtype), pack(value))
+    if type(value) is int and value in _RANGES.get(dtype, ()):
+        return scalar(scalar_layout(dtype), value.to_bytes(dtype.itemsize, "little", signed=value < 0))
     if is_traced(value):
         node = number_node(value.value, dtype)
         node.data = data = TracedBytes(node.data)
