@@ -1,5 +1,7 @@
 """A loop for each element, against the same loop under a mask in NumPy."""
 
+import contextlib
+
 import numpy as np
 import pytest
 
@@ -121,6 +123,23 @@ def test_it_has_no_gradient_but_may_stand_beside_one():
     with pytest.raises(TypeError, match="cannot differentiate while_loop"):
         lx.grad(lambda x: halved(x)[0].sum())(x)
     assert_same(lx.grad(lambda x: (x * halved(x)[1]).sum())(x), [2.0, 4.0])
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_value_that_outlives_the_tracing_does_not_hinder_writes(fails):
+    """A traceback keeps such values alive too."""
+    kept, c = [], lx.evaluate(lx.ones(100_000))[0]
+
+    def body(x):
+        kept.append((x + c).sum() if fails else x + c > 0)
+        return kept[0] if fails else x - 1
+
+    with pytest.raises(TypeError) if fails else contextlib.nullcontext():
+        lx.while_loop(lambda x: x > 0, body, 3.0)
+    c += 1
+    assert_same(c, np.full(100_000, 2.0))
+    with pytest.raises(TypeError, match="traced"):
+        lx.evaluate(kept[0])
 
 
 def nested(x):

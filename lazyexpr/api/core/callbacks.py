@@ -3,7 +3,8 @@
 Such a function is called on placeholders, and the graph that it builds is read as straight-line code.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NoReturn
 from weakref import WeakSet
 
@@ -35,10 +36,20 @@ def _no_value(*_: Any, **__: Any) -> NoReturn:
 _PLACEHOLDER = ops.Extern(_no_value)
 
 
-def placeholder(layout: Layout) -> Node:
-    node = Node(_PLACEHOLDER, (), layout)
-    node.weight = _WEIGHTLESS
-    return node
+@contextmanager
+def placeholders(layouts: Iterable[Layout]) -> Iterator[list[Node]]:
+    """Afterwards, what was built on them reads nothing, or a write to that would have it computed."""
+    nodes = [Node(_PLACEHOLDER, (), layout) for layout in layouts]
+    for node in nodes:
+        node.weight = _WEIGHTLESS
+    try:
+        yield nodes
+    finally:
+        stack = nodes[:]
+        while stack:
+            for user in stack.pop().live_users():
+                user.op, user.inputs = _PLACEHOLDER, ()
+                stack.append(user)
 
 
 def is_symbolic(node: Node) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyexpr.api.core.callbacks import Code, placeholder
+from lazyexpr.api.core.callbacks import Code, placeholders
 from lazyexpr.api.core.handle import VALUE, wrap
 from lazyexpr.api.core.operands import as_type, node_of, number_node
 from lazyexpr.compiler.ir.scalars import Apply, Constant, Monoid, Patch
@@ -37,17 +37,19 @@ def traced(
     `patch` takes the same tuples, and returns a rare condition followed by the results for that case.
     """
     count = len(dtypes)
-    arguments = [placeholder(dense((), dtype, "")) for dtype in (*dtypes, *dtypes)]
-    values = tuple(wrap(argument, VALUE) for argument in arguments)
-    returned = combine(values[:count], values[count:]) if is_tuple else (combine(*values),)
-    is_nested = isinstance(returned, tuple | list) and any(isinstance(x, tuple | list) for x in returned)
-    if not isinstance(returned, tuple | list) or is_nested or len(returned) != count:
-        raise TypeError(f"combine must return {f'a tuple of {count} values' if is_tuple else 'one value'}")
-    results = [_result(value, dtype) for value, dtype in zip(returned, dtypes, strict=True)]
-    if is_followed(*results):
-        raise no_derivative("a value that combine captures, which is compiled in (make it an operand)")
-    rare = [node_of(value) for value in patch(values[:count], values[count:])] if patch else []
-    code = Code("combine", arguments, results + rare, lambda node: node.op in (ops.SCALAR, ops.LOAD))
+    with placeholders(dense((), dtype, "") for dtype in (*dtypes, *dtypes)) as arguments:
+        values = tuple(wrap(argument, VALUE) for argument in arguments)
+        returned = combine(values[:count], values[count:]) if is_tuple else (combine(*values),)
+        is_nested = isinstance(returned, tuple | list) and any(isinstance(x, tuple | list) for x in returned)
+        if not isinstance(returned, tuple | list) or is_nested or len(returned) != count:
+            raise TypeError(
+                f"combine must return {f'a tuple of {count} values' if is_tuple else 'one value'}"
+            )
+        results = [_result(value, dtype) for value, dtype in zip(returned, dtypes, strict=True)]
+        if is_followed(*results):
+            raise no_derivative("a value that combine captures, which is compiled in (make it an operand)")
+        rare = [node_of(value) for value in patch(values[:count], values[count:])] if patch else []
+        code = Code("combine", arguments, results + rare, lambda node: node.op in (ops.SCALAR, ops.LOAD))
     names, constants = code.names, [_constant(code.names[node], node) for node in code.captured]
     last_usual = max(names[node] for node in results + rare[:1])
     steps: tuple[Apply | Constant, ...] = (

@@ -107,7 +107,10 @@ class _Tracer:
     def _trace(self, dtypes: Sequence[DType]) -> tuple[callbacks.Code, list[Node]]:
         """The results are the next state, in no narrower dtypes, and then any condition."""
         kinds = [*dtypes, *(native(layout.dtype) for layout in self.operands)]
-        parameters = [callbacks.placeholder(dense(self.shape, dtype, self.device)) for dtype in kinds]
+        with callbacks.placeholders(dense(self.shape, dtype, self.device) for dtype in kinds) as parameters:
+            return self._run(parameters, dtypes)
+
+    def _run(self, parameters: list[Node], dtypes: Sequence[DType]) -> tuple[callbacks.Code, list[Node]]:
         tested = [node_of(self._call(self.condition, parameters))] if self.condition else []
         if tested and tested[0].layout.dtype != BOOL:
             raise TypeError(f"cond must return a boolean mask, not {tested[0].layout.dtype}")
