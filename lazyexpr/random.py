@@ -38,7 +38,7 @@ class Generator:
 
     def __init__(self, seed: int | None = None) -> None:
         if seed is None and (recorder := recording.recorder()):
-            recorder.refusal = "it takes a seed from the system"
+            recorder.refuse("it takes a seed from the system")
         self.seed = secrets.randbits(64) if seed is None else operator.index(seed)
         if not 0 <= self.seed < 1 << 64:
             raise ValueError(f"a seed must be at least 0 and below 2**64, not {seed}")

@@ -14,6 +14,6 @@ scatters     assignment at computed positions
 saving       writes to files, which tensors may be mapped from
 transfers    copies between devices
 eager        runs every operation at once in NumPy, for debugging
-recording    the hook through which `fuse` watches
+recording    the hook through which `fuse` takes over statements
 numbers      the Python numbers that `fuse` keeps as arguments
 """

@@ -17,10 +17,14 @@ def overlaps(first: Node, second: Node) -> bool:
     """Whether two loads may have a byte in common."""
     if first.storage.map and _are_in_two_maps_of_a_file(first.storage, second.storage):
         return True
-    a, b = first.layout, second.layout
-    if first.address + a.low >= second.address + b.high or second.address + b.low >= first.address + a.high:
+    return layouts_meet(first.layout, second.layout, second.address - first.address)
+
+
+def layouts_meet(first: Layout, second: Layout, distance: int) -> bool:
+    """The same, given how far the second's first element is from the first's."""
+    if first.low >= distance + second.high or distance + second.low >= first.high:
         return False
-    return first.address == second.address or _meet(a, b, second.address - first.address)
+    return not distance or _meet(first, second, distance)
 
 
 def _are_in_two_maps_of_a_file(first: memory.Storage, second: memory.Storage) -> bool:

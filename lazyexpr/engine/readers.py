@@ -114,7 +114,7 @@ def _snapshot(loads: Sequence[Node], reason: str) -> None:
     for group in groups.values():
         start, span = _span(group)
         count_copy(reason)
-        if span <= _nbytes(group):
+        if span < _nbytes(group):
             whole = copy_of(load(dense((span,), U8, group[0].layout.device), group[0].storage, start))
             evaluate([whole])
             twins = [load(node.layout, whole.storage, whole.address + node.address - start) for node in group]

@@ -1,41 +1,55 @@
-"""The hook through which `fuse` sees what the engine does in its context."""
+"""The hook through which `fuse` takes over the statements of its context. While it does, no kernel runs."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import Protocol
+from typing import TYPE_CHECKING, NoReturn, Protocol
 
-from lazyexpr.expression.node import Node
-from lazyexpr.runtime.executable import Executable
-from lazyexpr.runtime.memory import Storage
+if TYPE_CHECKING:
+    from lazyexpr.engine.statements import Statement
+    from lazyexpr.expression.layout import Layout
+    from lazyexpr.expression.node import Node
+    from lazyexpr.runtime.memory import Storage
 
 
 class Recorder(Protocol):
-    refusal: str | None  # set to why the run must not be replayed
+    def record(self, statement: Statement) -> list[Storage]:
+        """In place of running it. Returns the memory of its results, which holds nothing."""
 
-    def will_run(
-        self,
-        plan: Executable,
-        leaves: Sequence[Node],
-        destinations: Sequence[Node],
-        results: Sequence[Storage],
-    ) -> None: ...
-
-    def will_compute(self, values: Sequence[Node]) -> None:
-        """These are about to be written."""
+    def allocate(self, layout: Layout) -> Storage:
+        """Memory that only statements will fill."""
 
     def saw_value(self, node: Node) -> None:
-        """Python has read this leaf, so what it does next may depend on the data."""
+        """Python is about to read this leaf. That ends the trace unless it is a known number."""
 
-    def will_branch(self, node: Node) -> None:
-        """Python is about to take this node's truth value."""
+    def refuse(self, reason: str) -> NoReturn:
+        """End the trace."""
 
 
-current: ContextVar[Recorder | None] = ContextVar("recorder", default=None)
-recorder = current.get
+_current: ContextVar[Recorder | None] = ContextVar("recorder", default=None)
+recorder = _current.get
+
+
+@contextlib.contextmanager
+def recorded_by(new: Recorder) -> Iterator[None]:
+    token = _current.set(new)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def refuse(reason: str) -> NoReturn:
+    """For a stand-in, which exists only within a trace."""
+    active = recorder()
+    assert active, "a stand-in outlived its trace"
+    active.refuse(reason)
 
 
 class _State:
-    recorder = property(lambda self: current.get())
+    recorder = property(lambda self: _current.get())
 
 
 state = _State()

@@ -139,6 +139,8 @@ class Statement:
 
     def hazard(self) -> str | None:
         """Why the plan cannot write straight into its destinations, if there is a reason."""
+        if recording.recorder():  # it sees to that itself, once it has merged the statements
+            return None
         recipe = self.recipe
         plan = recipe.plan or recipe.prepare(len(self.leaves))
         if plan.may_fail:
@@ -159,7 +161,9 @@ class Statement:
         # Seals are best checked afterwards, in case of a writer at work now. But a write cannot be undone.
         if sealed := seals.among(self.leaves) if seals.live else ():
             seals.verify(sealed, only_mapping=not writes)
-        if profile := profiler():
+        if recorder := recording.recorder():
+            callers.keeps_origins = True
+        elif profile := profiler():
             profile.will_run(self)
         elif recipe.patience:
             recipe.patience -= 1
@@ -167,17 +171,19 @@ class Statement:
         elif callers.keeps_origins:
             callers.keeps_origins = False
         try:
-            if eager.ENABLED:
+            if recorder:
+                storages = recorder.record(self)
+            elif eager.ENABLED:
                 storages = eager.run(self.capture(), writes, results)
             else:
-                plan, storages = recipe.plan or recipe.prepare(len(slots)), []
+                if not recipe.plan:
+                    recipe.prepare(len(slots))
+                storages = []
                 for destination, _ in writes:
                     slots.append(destination.data)
                 for node in results:
                     storages.append(storage := memory.allocate(node.layout.nbytes, node.layout.device))
                     slots.append(storage.address.to_bytes(8, "little"))
-                if recorder := recording.recorder():
-                    recorder.will_run(plan, self.program_leaves(), [node for node, _ in writes], storages)
                 recipe.run(slots)
         except (IndexError, ValueError) as error:
             self._explain(error)

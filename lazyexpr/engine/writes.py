@@ -23,7 +23,7 @@ def write(writes: Sequence[Write], spent: Collection[Node] = ()) -> None:
     The values in `spent` may go on as readers of their destinations, instead of being protected.
     """
     with lock:
-        if observers.active or recording.recorder():
+        if observers.active:
             announce(writes)
         obstacle, has_readers = None, False
         for destination, value in writes:
@@ -51,8 +51,6 @@ def write(writes: Sequence[Write], spent: Collection[Node] = ()) -> None:
 def announce(writes: Sequence[Write]) -> None:
     for observer in observers.active:
         observer.will_write(writes)
-    if recorder := recording.recorder():
-        recorder.will_compute([value for _, value in writes])
 
 
 def protect(destination: Node) -> None:

@@ -442,13 +442,14 @@ def test_reading_a_value_in_python_is_right_and_is_reported():
     fused, counted = lx.fuse(lambda x: x / float(x.sum())), Counting()
     for k in (1, 2, 3):
         assert_array_equal(fused(ramp(9) + k), (ramp(9) + k) / (45 + 9 * k))
-    assert any("reads a tensor's values" in reason for reason in counted.reasons)
+    assert any("needs an array's values" in reason for reason in counted.reasons)
 
 
 @pytest.mark.parametrize("condition", [lambda x: x.sum() > 0, lambda x: x[0] > 0])
-def test_branching_on_a_tensor_is_a_clear_error(condition):
-    with pytest.raises(TypeError, match="cannot branch on a tensor"):
-        lx.fuse(lambda x: x if condition(x) else -x)(ramp(9))
+def test_a_function_that_branches_on_an_array_is_called(condition):
+    fused = lx.fuse(lambda x: x if condition(x) else -x)
+    for sign in (1, -1, 1):
+        assert_array_equal(fused(ramp(9) * sign), ramp(9))
     assert lx.asarray(ramp(9)).sum() > 0  # and it leaves no tracing behind
 
 

@@ -96,7 +96,7 @@ def test_a_container_is_watched_under_any_name(name):
         owner = type("Settings", (), {"__slots__": ("__scales__",)})()
     owner.__scales__ = {"first": [1.0], "others": set()}
     fused = lx.fuse(lambda x: x * owner.__scales__["first"][0] + sum(owner.__scales__["others"]))
-    assert is_replayed(fused, X)
+    assert is_replayed(fused, X) == (name != "function of ours")
     owner.__scales__["first"][0] = 5.0
     assert_array_equal(fused(X), X * 5)
     owner.__scales__["others"].add(2)

@@ -19,6 +19,7 @@ from lazyexpr.api.core.handle import (
     view_node,
 )
 from lazyexpr.api.core.operands import (
+    node_of,
     number_node,
     scalar_layout,
     shared_node,
@@ -27,7 +28,7 @@ from lazyexpr.api.core.operands import (
     warn_if_imaginary_is_lost,
 )
 from lazyexpr.dtypes import DType, native
-from lazyexpr.engine import eager, transfers, writes
+from lazyexpr.engine import eager, recording, transfers, writes
 from lazyexpr.engine.evaluation import evaluate, lock
 from lazyexpr.engine.numbers import WEAK
 from lazyexpr.expression import views
@@ -120,8 +121,9 @@ def _source(value: Any, layout: Layout) -> Node:
         value = int(value.item())  # as in NumPy, it must fit a signed type, but wraps into an unsigned one
     if value.__class__ in WEAK or isinstance(value, bool | np.generic):
         return number_node(value, native(layout.dtype))
-    # It is read before this statement ends, so it needs no copy.
-    return shared_node(to_ndarray(value, None if isinstance(value, np.ndarray) else layout.dtype))
+    array = to_ndarray(value, None if isinstance(value, np.ndarray) else layout.dtype)
+    # It is read before this statement ends, so it needs no copy, unless the statement is only recorded.
+    return node_of(array) if recording.recorder() else shared_node(array)
 
 
 def _brought_to(node: Node, target: Layout) -> Node:

@@ -9,7 +9,6 @@ import numpy as np
 from lazyexpr.api.core.handle import VALUE, Handle, peek, read
 from lazyexpr.api.functions import elementwise
 from lazyexpr.api.protocols import misreadings
-from lazyexpr.engine import recording
 
 # NumPy prints a subclass under its own name, with the rows lined up to match.
 _Printed = type("Tensor", (np.ndarray,), {})
@@ -37,8 +36,6 @@ class Conversions(Handle):
             raise ValueError(
                 f"The truth value of an array with {size} elements is ambiguous. Use any() or all()"
             )
-        if recorder := recording.recorder():
-            recorder.will_branch(self._node)
         return bool(peek(self))
 
     def __int__(self) -> int:

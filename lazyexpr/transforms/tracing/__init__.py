@@ -1,21 +1,26 @@
-"""`fuse`: run a function once while recording its kernels, and from then on just launch them.
+"""`fuse`: find the programs that a call of a function amounts to, and from then on just launch them.
 
     function    the decorator, and the cache of traces
-    arguments   takes a call apart, and puts its results together
-    containers  lends the function its lists and dicts, and carries their changes back
-    escapes     puts real values where the function left stand-ins
-    aliasing    which of its arrays lie in the same memory
-    recorder    turns one real run into a trace
-    checks      raises an error in the data at the line that caused it
-    trace       what was recorded, and how it is replayed on other memory
-    state       finds everything else that the function can see
-    snapshot    notices when any of that has changed
-    bytecode    what one function's code mentions
-    survey      what all the code that it can reach may do
-    library     what is known of code that is not read: NumPy's, Python's and our own
-    questions   whether the function could tell a stand-in from the real argument
+    shortcuts   the quick way from a call to its replay
+    arguments   takes a call apart; `aliasing` says which of its arrays share memory
+    labels      Series and DataArrays among them
+    results     puts its results together
 
-While it is traced, a function gets *stand-ins*: tensors for ndarrays, and traced numbers for numbers.
-A trace is kept only if replaying it is sure to equal calling the function. Otherwise the function
-is simply called, and `stats().reasons` says why.
+What the function can see:
+
+    state       finds all of it; `snapshot` notices when any has changed
+    survey      what its code may do, from the `bytecode` and from what is known of each `library`
+    questions   whether it could tell a stand-in from the real thing
+
+Tracing, which runs no kernel and has no effect:
+
+    tracer      calls a twin of the function on stand-ins
+    mirror      makes the twin, with `tripwires` for what no replay could repeat
+    namespace   what it has in place of `numpy.zeros` and the like
+    recorder    writes its statements down as `steps`
+    merging     joins those into few programs, by the `lifetimes` of their stores and the `checks` of their data
+    trace       replays the programs on other memory; `explaining` shows them
+
+A *stand-in* is a tensor for an array, or a traced number for a number. A trace is kept only if its replay
+is sure to equal a call. Otherwise the function is called, and one of the `refusals` says why.
 """

@@ -1,41 +1,30 @@
 """Which of a call's arrays lie in the same stretch of memory, found without comparing every pair."""
 
-import bisect
-from collections import Counter
 from collections.abc import Sequence
 
 from lazyexpr.expression.node import Node
 
-
-def span(load: Node) -> tuple[int, int]:
-    """The range of addresses that a load reaches."""
-    return load.address + load.layout.low, load.address + load.layout.high
+Span = tuple[str, int, int]  # a device, and a range of its addresses
 
 
-class Stretches:
-    """Loads in groups, by position. Two groups have no memory in common, even through a file."""
+def span(load: Node) -> Span:
+    return load.layout.device, load.address + load.layout.low, load.address + load.layout.high
 
-    def __init__(self, loads: Sequence[Node]) -> None:
-        self.groups: list[list[int]] = []
-        self._starts: list[tuple[str, int]] = []
-        reach = "", 0
-        maps = {(load.storage.extent, load.storage.map.start) for load in loads if load.storage.map}
-        self._map_counts = Counter(extent for extent, _ in maps) if maps else {}
-        for place in sorted(range(len(loads)), key=lambda k: self._range(loads[k])):
-            device, start, stop = self._range(loads[place])
-            if not self.groups or (device, start) >= reach:
-                self.groups.append([])
-                self._starts.append((device, start))
-            self.groups[-1].append(place)
-            reach = max(reach, (device, stop))
 
-    def _range(self, load: Node) -> tuple[str, int, int]:
-        """A space of addresses, and the load's part of it. In a file with several maps that is the whole."""
-        if self._map_counts.get(extent := load.storage.extent, 0) > 1:
-            return f"file {id(extent)}", 0, 1
-        return load.layout.device, *span(load)
+def stretches(spans: Sequence[Span]) -> list[list[int]]:
+    """Their positions, in groups that have no address in common."""
+    groups: list[list[int]] = []
+    reach = "", 0
+    for place in sorted(range(len(spans)), key=spans.__getitem__):
+        device, start, stop = spans[place]
+        if not groups or (device, start) >= reach:
+            groups.append([])
+        groups[-1].append(place)
+        reach = max(reach, (device, stop))
+    return groups
 
-    def around(self, load: Node) -> list[int]:
-        """The one group that might hold all of this other load."""
-        found = bisect.bisect(self._starts, self._range(load)[:2])
-        return self.groups[found - 1] if found else []
+
+def share_a_file(loads: Sequence[Node]) -> bool:
+    """Whether any lie in two maps of one file, and so may overlap though no address shows it."""
+    maps = {(load.storage.extent, load.storage.map.start) for load in loads if load.storage.map}
+    return len({extent for extent, _ in maps}) < len(maps)

@@ -12,11 +12,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from lazyexpr.transforms.tracing.library import UntraceableError
-
 _PLUMBING = {"PUSH_NULL", "PRECALL", "KW_NAMES", "EXTENDED_ARG", "NOP"}
 _GLOBAL_READS = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"}
 _ATTRIBUTE_READS = {"LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"}
+_CHANGERS = {"append", "extend", "insert", "pop", "update", "setdefault"}
 _Position = tuple[int, int]
 
 
@@ -29,6 +28,7 @@ class Use(NamedTuple):
     """One mention of a global or of an attribute."""
 
     name: str
+    line: int
     owner: str | None = None  # the variable whose attribute it is
     arguments: tuple[Argument, ...] | None = None  # if it is called
     member: str | None = None  # the attribute that is at once read from it
@@ -45,11 +45,14 @@ class Reading:
     rebound: set[str] = field(default_factory=set)  # variables of any scope
     texts: set[str] = field(default_factory=set)
     numbers: list[object] = field(default_factory=list)
-    matches_classes: bool = False
+    imports: list[Use] = field(default_factory=list)  # of modules; a relative one starts with a dot
+    matches_classes: int = 0  # the line at which it does so
     compares_identity: bool = False
     has_handlers: bool = False  # whether any code runs because of an error, as in `with` and `finally`
-    catches: bool = False
-    catches_everything: bool = False
+    catches: int = 0  # these are lines as well
+    catches_everything: int = 0
+    changes: int = 0  # where it first sets an attribute or an outer variable, or seems to change a container
+    lines: dict[str, int] = field(default_factory=dict)  # the first at which it reads each free variable
 
 
 @functools.lru_cache(maxsize=1024)
@@ -81,16 +84,19 @@ def _read_instructions(instructions: list[dis.Instruction], reading: Reading) ->
     for place, instruction in enumerate(instructions[:-1]):  # the last one only returns, raises or jumps
         name, value = instruction.opname, instruction.argval
         before, after = instructions[place - 1], instructions[place + 1]
+        line = (instruction.positions and instruction.positions.lineno) or 1
         owner = None if instruction.is_jump_target else _variable(before)
+        if name in ("STORE_ATTR", "STORE_GLOBAL") or (name in _ATTRIBUTE_READS and value in _CHANGERS):
+            reading.changes = reading.changes or line
         if name in _GLOBAL_READS:
-            reading.globals.append(Use(value, None, _arguments(instructions, place)))
+            reading.globals.append(Use(value, line, None, _arguments(instructions, place)))
         elif name in _ATTRIBUTE_READS:
             member = after.argval if after.opname in _ATTRIBUTE_READS else None
-            reading.attributes.append(Use(value, owner, _arguments(instructions, place), member))
+            reading.attributes.append(Use(value, line, owner, _arguments(instructions, place), member))
         elif name in ("STORE_ATTR", "DELETE_ATTR"):
-            reading.assigned.append(Use(value, owner))
+            reading.assigned.append(Use(value, line, owner))
         elif name in ("STORE_GLOBAL", "DELETE_GLOBAL"):
-            reading.globals.append(Use(value))
+            reading.globals.append(Use(value, line))
             reading.rebound.add(value)
         elif name == "STORE_FAST_STORE_FAST":
             reading.rebound.update(value)
@@ -101,17 +107,22 @@ def _read_instructions(instructions: list[dis.Instruction], reading: Reading) ->
         elif name in ("LOAD_CONST", "LOAD_SMALL_INT") and type(value) in (int, float, complex):
             reading.numbers.append(value)
         elif name == "MATCH_CLASS":
-            reading.matches_classes = True
-            reading.attributes += map(Use, before.argval)  # the keywords of the pattern
+            reading.matches_classes = line
+            reading.attributes += [Use(each, line) for each in before.argval]  # the keywords of the pattern
         elif name == "IS_OP":
             reading.compares_identity |= before.opname != "LOAD_CONST" or before.argval is not None
         elif name == "PUSH_EXC_INFO":
             reading.has_handlers = True
-            reading.catches_everything |= after.opname == "POP_TOP"
+            if after.opname == "POP_TOP":
+                reading.catches_everything = (after.positions and after.positions.lineno) or line
         elif name in ("CHECK_EXC_MATCH", "CHECK_EG_MATCH"):
-            reading.catches = True
+            reading.catches = line
         elif name == "IMPORT_NAME":
-            raise UntraceableError("it imports a module")
+            reading.imports.append(Use("." * instructions[place - 2].argval + value, line))
+        elif name == "IMPORT_FROM":
+            reading.attributes.append(Use(value, line))
+        elif name == "LOAD_DEREF":
+            reading.lines.setdefault(value, line)
 
 
 def _variable(instruction: dis.Instruction) -> str | None:

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from lazyexpr.transforms.tracing.refusals import UnwatchableError
+
 _IMMUTABLE = {bool, int, float, complex, str, bytes, range}
 _IMMUTABLE |= {types.NoneType, types.EllipsisType, types.NotImplementedType}
 
@@ -16,7 +18,7 @@ _TRANSPARENT_BASES = {*_IMMUTABLE, tuple, frozenset, types.SimpleNamespace, obje
 
 # Code from these packages gives the same result for the same arguments, bar the names below.
 _PURE_PACKAGES = {"lazyexpr", "numpy", "math", "cmath", "operator", "_operator", "itertools", "builtins"}
-_PURE_PACKAGES |= {"functools", "_functools", "collections", "typing", "abc", "enum"}
+_PURE_PACKAGES |= {"functools", "_functools", "collections", "typing", "abc", "enum", "numbers"}
 _IMPURE_NAMES = {"print", "input", "open", "eval", "exec", "globals", "vars", "dir", "id", "breakpoint"}
 _IMPURE_NAMES |= {"__import__", "default_rng", "RandomState", "rand", "randn", "datetime64"}
 _IMPURE_NAMES |= {"load", "loadtxt", "genfromtxt", "fromfile", "fromregex", "memmap", "open_memmap"}
@@ -39,10 +41,6 @@ _DESCRIPTORS_IN_C = (
     types.GetSetDescriptorType,
 )
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
-
-
-class UntraceableError(Exception):
-    """Replaying could differ from calling. The message says why."""
 
 
 class Transparent:
@@ -80,7 +78,7 @@ def is_library_code(value: Any) -> bool:
     module = getattr(value, "__module__", None) or ""
     if isinstance(value, type):  # one that is made by `exec` or a metaclass may claim any module
         is_at_home = getattr(sys.modules.get(module), value.__name__, None) is value
-        is_pure = is_pure_module(module) and (is_at_home or not _is_written_in_python(value))
+        is_pure = is_pure_module(module) and (is_at_home or not is_written_in_python(value))
         return is_pure or value is types.SimpleNamespace
     owner = getattr(value, "__self__", None)
     if owner is not None and not isinstance(owner, types.ModuleType):
@@ -90,18 +88,18 @@ def is_library_code(value: Any) -> bool:
         return is_pure_module(module) and not is_wrapper
     home = value.__globals__.get("__name__") or ""
     if is_pure_module(home) and value.__closure__ and (home == "functools" or not is_pure_module(module)):
-        raise UntraceableError(f"it uses {value.__name__}, which a library has wrapped")
+        raise UnwatchableError(f"it uses {value.__name__}, which a library has wrapped")
     return is_pure_module(home) and getattr(sys.modules.get(home), "__dict__", None) is value.__globals__
 
 
 def require_pure(function: Any) -> None:
     if function.__name__ in _IMPURE_NAMES:
-        raise UntraceableError(f"it uses {function.__name__}")
+        raise UnwatchableError(f"it uses {function.__name__}")
 
 
 def shows_its_state(kind: type) -> bool:
     """Whether an instance holds nothing but its attributes."""
-    return all(base in _TRANSPARENT_BASES or _is_written_in_python(base) for base in kind.__mro__)
+    return all(base in _TRANSPARENT_BASES or is_written_in_python(base) for base in kind.__mro__)
 
 
 def slots_of(kind: type) -> list[types.MemberDescriptorType]:
@@ -131,5 +129,5 @@ def _is_made_by_dataclass(kind: type, member: Any) -> bool:
     return "__create_fn__" in code.co_qualname or member.__module__ == "dataclasses"
 
 
-def _is_written_in_python(kind: type) -> bool:
+def is_written_in_python(kind: type) -> bool:
     return kind.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE

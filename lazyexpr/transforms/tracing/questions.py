@@ -10,6 +10,7 @@ import numpy as np
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.engine.numbers import WEAK, Formulas
 from lazyexpr.transforms.tracing.bytecode import Use
+from lazyexpr.transforms.tracing.labels import is_labelled
 
 
 class Kind(enum.Flag):
@@ -35,14 +36,17 @@ _SCALAR_TYPES = {kind for kind in np.sctypeDict.values() if issubclass(kind, np.
 _NUMPY_TYPES = {np.ndarray, np.memmap, *_SCALAR_TYPES}
 
 INSTANCE_TEST = "it tests the class of a value"
-_TYPE = "it looks at the type of a value"
+CLASS_PATTERN = "it matches the class of a value"
+SCALAR_TEST = "it asks whether a value is a scalar"
+TYPE = "it looks at the type of a value"
+ANSWERED = (INSTANCE_TEST, SCALAR_TEST)  # by `namespace`, where every tensor stands for one of NumPy's
 _ASKED_BY_CALLING = {
     "isinstance": Question(INSTANCE_TEST, STAND_INS),
-    "type": Question(_TYPE, STAND_INS),
-    "isscalar": Question(_TYPE, Kind.NDARRAY),
-    "memoryview": Question(_TYPE, Kind.NDARRAY),
-    "repr": Question(_TYPE, Kind.NDARRAY),
-    "singledispatch": Question(_TYPE, Kind.NDARRAY),
+    "type": Question(TYPE, STAND_INS),
+    "isscalar": Question(SCALAR_TEST, Kind.NDARRAY),
+    "memoryview": Question(TYPE, Kind.NDARRAY),
+    "repr": Question(TYPE, Kind.NDARRAY),
+    "singledispatch": Question(TYPE, Kind.NDARRAY),
 }
 
 # A trace holds an array's elements and layout. These look at, or change, the array object itself.
@@ -55,7 +59,7 @@ SOURCES_OF_CLASSES = {"type", "__class__", "__mro__", "mro", "__bases__", "__bas
 
 
 def kind_of(value: Any) -> Kind:
-    if isinstance(value, np.ndarray | np.generic):
+    if isinstance(value, np.ndarray | np.generic) or is_labelled(value):
         return Kind.NDARRAY
     if isinstance(value, Tensor):
         return Kind.TENSOR if value._converter is None else Kind.NDARRAY
@@ -69,7 +73,7 @@ def asked_by_calling(name: str) -> Question | None:
 
 def asked_by_reading(use: Use) -> Question | None:
     if use.name == "__class__":
-        return Question(_TYPE, Kind.NDARRAY)
+        return Question(TYPE, Kind.NDARRAY)
     if use.name in _OWN_ATTRIBUTES and not (use.name == "flags" and use.member in _TRACED_FLAGS):
         return Question(f"it uses an array's {use.name}", ARRAYS)
     return None

@@ -1,172 +1,170 @@
-"""Watches one real run of a function, and writes down its trace."""
+"""Takes the place of the kernels while a function is traced: it writes statements down, and none runs."""
 
-import ctypes
-import enum
 import weakref
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import NoReturn
 
-from lazyexpr.api.core.trees import map_leaves
+from lazyexpr import callers
+from lazyexpr.api.core.handle import wrap
 from lazyexpr.api.tensor import Tensor
-from lazyexpr.engine.numbers import Formulas, TracedBytes, is_traced
+from lazyexpr.engine.numbers import Formulas, TracedBytes
 from lazyexpr.engine.overlap import overlaps
-from lazyexpr.expression.node import Node, reachable
-from lazyexpr.expression.operations import LOAD, SCALAR
-from lazyexpr.runtime.executable import Executable
-from lazyexpr.runtime.memory import Storage
-from lazyexpr.transforms.tracing import checks
-from lazyexpr.transforms.tracing.aliasing import Stretches, span
-from lazyexpr.transforms.tracing.library import is_immutable
-from lazyexpr.transforms.tracing.trace import Container, Local, Number, Pointer, Returned, Slot, Trace
+from lazyexpr.engine.statements import Statement
+from lazyexpr.expression.layout import Layout
+from lazyexpr.expression.node import Node, load
+from lazyexpr.expression.operations import SCALAR, Extern, Scatter
+from lazyexpr.expression.program import Capture
+from lazyexpr.runtime import memory, threads
+from lazyexpr.transforms.tracing.aliasing import span, stretches
+from lazyexpr.transforms.tracing.merging import merged
+from lazyexpr.transforms.tracing.refusals import Refusal, functions_called
+from lazyexpr.transforms.tracing.steps import Number, Region, Role, Slot, Step
+from lazyexpr.transforms.tracing.trace import Local, Trace
+
+_MOST_STATEMENTS = 20_000
+_MOST_ON_SINGLE_NUMBERS = 500  # in a row
+_LOOP_ADVICE = "write it on whole arrays, or with while_loop or recurrence"
 
 
 class Recorder:
-    def __init__(self, arguments: Sequence[Tensor], formulas: Formulas, has_handlers: bool) -> None:
-        self.trace = Trace(formulas, len(arguments))
-        self.refusal: str | None = None  # why the trace must not be replayed
-        self._has_handlers = has_handlers
-        self._checks: list[tuple[weakref.ref[Node], int]] = []  # those since the last write, and their steps
-        self._needless_steps: set[int] = set()
-        self._returned: dict[int, Returned] = {}  # by the identity of the tensor
-        self._places = {id(tensor): place for place, tensor in enumerate(arguments)}
-        self._nodes = [tensor._node for tensor in arguments]
-        self._stretches = Stretches(self._nodes)
-        self._extents = {node.storage.extent for node in self._nodes}
-        self._sources: weakref.WeakKeyDictionary[Storage, int] = weakref.WeakKeyDictionary()
+    """`steady` are the arrays, by place, that a trace could take for constants if it had to."""
 
-    def will_run(
-        self,
-        plan: Executable,
-        leaves: Sequence[Node],
-        destinations: Sequence[Node],
-        results: Sequence[Storage],
-    ) -> None:
-        if plan.may_fail and self.trace.written:
-            self.trace.fails_after_writing = True
-            if self._has_handlers:
-                self.refusal = "it may handle an error in the data after it has written to an argument"
-        slots = [self._leaf(leaf) for leaf in leaves]
-        slots += [self._destination(node) for node in destinations]
-        slots += [
-            Pointer(self._new_source(storage, Local(storage.nbytes, plan.device)), 0) for storage in results
+    def __init__(self, arrays: Sequence[Tensor], steady: Collection[int]) -> None:
+        self.trace = Trace(Formulas(), len(arrays))
+        self.refusal: Refusal | None = None  # which stands even if the function catches it
+        self.line: callers.Line | None = None  # to blame, in place of the one that is running
+        self._steps: list[Step] = []
+        self._on_single_numbers = 0
+        self._sources: weakref.WeakKeyDictionary[memory.Storage, int] = weakref.WeakKeyDictionary()
+        self._varying = set(range(len(arrays))).difference(steady)  # sources that the data has reached
+        self._nodes = list(map(_detached, arrays))
+        self._company: dict[int, list[int]] = {}  # for each array, those in its stretch of memory
+        for group in stretches(list(map(span, self._nodes))):
+            for place in group:
+                self._nodes[place].storage.extent = self._nodes[group[0]].storage.extent
+                self._sources[self._nodes[place].storage] = place
+                self._company[place] = group
+        self.stand_ins = [wrap(node, x._access) for node, x in zip(self._nodes, arrays, strict=True)]
+
+    def refuse(self, reason: str, *, is_final: bool = True) -> NoReturn:
+        self.refusal = self.refusal or Refusal(reason, self.line, is_final=is_final)
+        raise self.refusal.without_frames()
+
+    def allocate(self, layout: Layout) -> memory.Storage:
+        storage = memory.allocate(layout.high, layout.device)
+        self._sources[storage] = self._new_source(Local(layout.high, layout.device, layout=layout))
+        return storage
+
+    def record(self, statement: Statement) -> list[memory.Storage]:
+        for node in statement.pending:
+            if type(node.op) is Extern and not node.inputs:
+                node.op.function()  # a placeholder, which says that it has no value
+        storages = [self.allocate(node.layout) for node in statement.results]
+        written = [destination for destination, _ in statement.writes]
+        written += [
+            load(x.layout, new, new.address) for x, new in zip(statement.results, storages, strict=True)
         ]
-        self.trace.steps.append((plan, slots))
+        values = [*(value for _, value in statement.writes), *statement.results]
+        is_ordered = any(node.layout.overlaps_itself for node in written)
+        is_ordered |= any(type(node.op) is Scatter and node.op.in_place for node in values)
+        role = Role.ALONE if is_ordered else Role.PLAIN
+        self._add(Capture(values), values, written, role, statement.recipe.thread_count)
+        return storages
 
     def check(self, node: Node) -> None:
-        """A node that can fail has been built."""
-        self._checks = [(check, step) for check, step in self._checks if check()]
-        first, local_count = len(self.trace.steps), len(self.trace.locals)
-        try:
-            checks.check_now(node)
-        except Exception:
-            self.refusal = "it met an error in the data"  # and other data would take another path
-            raise
-        if (len(self.trace.steps), len(self.trace.locals)) == (
-            first + 1,
-            local_count + 1,
-        ):  # it stored no more
-            self._checks.append((weakref.ref(node), first))
-
-    def will_compute(self, values: Sequence[Node]) -> None:
-        """A replay needs no step for a check that these repeat, if nothing is written in between."""
-        repeated = checks.computed_in_full(values) if self._checks else set()
-        for check, step in self._checks:
-            if (node := check()) and (node in repeated or node.op is LOAD):
-                self._needless_steps.add(step)
+        """A node that can fail has been built. The trace follows the path on which it does not."""
+        if node.layout.size:
+            self._add(Capture([node]), (), (), Role.CHECK, threads.count)
 
     def saw_value(self, node: Node) -> None:
         if node.op is not SCALAR:
-            self.refusal = "it reads a tensor's values in Python"
-        elif isinstance(node.data, TracedBytes):
+            is_data = self._sources.get(node.storage) in self._varying
+            self.refuse(f"it needs an array's values in {_reader()}", is_final=is_data)
+        if isinstance(node.data, TracedBytes):
             node.data.number.pin()
 
-    def will_branch(self, node: Node) -> None:
-        """A lone number may steer the function, which is then called each time. An array may not."""
-        if self._has_handlers:
-            return  # the function might take the error for one of its own
-        loads = [each for each in reachable([node]) if each.op is LOAD]
-        if any(load.storage.nbytes > load.layout.dtype.itemsize for load in loads):
-            raise TypeError(
-                "a function under @fuse cannot branch on a tensor's value, which differs from call to call: "
-                "use where(), or move the branch out of the function"
-            )
+    def result(self, node: Node) -> Region:
+        """Where a returned load lies. A view of an argument goes by that argument, whatever its company."""
+        source = self._source(node)
+        self._make_private(source)
+        start = self._nodes[source].address if source < len(self._nodes) else node.storage.address
+        return Region(source, node.address - start, node.layout)
 
-    def finish(self, results: Any) -> None:
-        trace = self.trace
-        trace.results = map_leaves(self._result, results)
-        trace.steps = [step for number, step in enumerate(trace.steps) if number not in self._needless_steps]
-        for number, (_, slots) in enumerate(trace.steps):
-            for slot in slots:
-                if isinstance(slot, Pointer):
-                    self._keep_until(slot.source, number)
-        for returned in self._returned.values():
-            self._keep_until(returned.pointer.source, len(trace.steps))
+    def finish(self, kept: Collection[int]) -> None:
+        def allocate(layout: Layout) -> Region:
+            return Region(self._new_source(Local(layout.high, layout.device, layout=layout)), 0, layout)
 
-    def _result(self, result: Any) -> Any:
-        if is_traced(result):
-            return Number(result.place, None) if result.formulas is self.trace.formulas else result.value
-        if not isinstance(result, Tensor):
-            if not (is_immutable(result) or isinstance(result, enum.Enum | Container)):
-                self.refusal = f"it returns a {type(result).__name__}"
-            return result
-        if id(result) in self._places:
-            return Returned(Pointer(self._places[id(result)], 0), None, result._access)
-        if id(result) in self._returned:
-            return self._returned[id(result)]
-        pointer = self._pointer(result._node)
-        self._make_private(pointer.source)
-        return self._returned.setdefault(id(result), Returned(pointer, result._node.layout, result._access))
+        self.trace.conclude(merged(self._steps, len(self._nodes), kept, allocate), kept)
 
-    def _leaf(self, node: Node) -> Slot:
+    def _add(
+        self, capture: Capture, values: Sequence[Node], written: Sequence[Node], role: Role, thread_count: int
+    ) -> None:
+        leaves = capture.leaves
+        is_single = all(layout.size == 1 for _, layout, _ in capture.entries)
+        self._on_single_numbers = is_single * (self._on_single_numbers + 1)
+        if self._on_single_numbers > _MOST_ON_SINGLE_NUMBERS:
+            self.refuse(f"it loops over single elements: {_LOOP_ADVICE}")
+        if len(self._steps) == _MOST_STATEMENTS:
+            self.refuse(f"it runs more than {_MOST_STATEMENTS} statements: fuse the body of its loop")
+        slots, targets = tuple(map(self._slot, leaves)), tuple(map(self._target, written))
+        if any(node.op is not SCALAR and self._sources[node.storage] in self._varying for node in leaves):
+            self._varying.update(self._sources[node.storage] for node in written)
+        self._steps.append(
+            Step.of(capture, values, slots, targets, role, thread_count)._replace(site=callers.site())
+        )
+
+    def _slot(self, node: Node) -> Slot:
         if node.op is not SCALAR:
-            return self._pointer(node)
-        if isinstance(node.data, TracedBytes) and node.data.number.formulas is self.trace.formulas:
+            return self._region(node)
+        if isinstance(node.data, TracedBytes):
             return Number(node.data.number.place, node.layout.dtype)
-        return bytes(node.data)  # a number that escaped from an earlier call is a constant in this one
+        return node.data
 
-    def _destination(self, node: Node) -> Pointer:
-        is_new = node.storage not in self._sources
-        pointer = self._pointer(node)
-        if pointer.source < len(self._nodes):
-            self._checks.clear()
-            nearby = self._stretches.around(node)
-            self.trace.written.update(place for place in nearby if overlaps(self._nodes[place], node))
-        is_whole = node.layout.nbytes == node.storage.nbytes and not node.layout.overlaps_itself
-        self._make_private(pointer.source, keeps_contents=not (is_new and is_whole))
-        return pointer
+    def _target(self, node: Node) -> Region:
+        source = self._source(node)
+        self._make_private(source)
+        company = self._company.get(source, ())
+        self.trace.written.update(place for place in company if overlaps(self._nodes[place], node))
+        return self._region(node)
 
-    def _pointer(self, node: Node) -> Pointer:
-        low, high = span(node)
-        for source in self._stretches.around(node):
-            argument = self._nodes[source]
-            start, stop = span(argument)
-            if start <= low and high <= stop and node.storage.extent is argument.storage.extent:
-                return Pointer(source, node.address - argument.address)
-        if node.storage not in self._sources:
-            if node.storage.extent in self._extents or node.storage.extent.is_exposed:
-                self.refusal = "it uses shared memory that is not among its arguments"
-            self._new_source(
-                node.storage, Local(node.storage.nbytes, node.layout.device, constant=node.storage)
-            )
-        return Pointer(self._sources[node.storage], node.address - node.storage.address)
+    def _region(self, node: Node) -> Region:
+        if (source := self._source(node)) >= len(self._nodes):
+            return Region(source, node.address - node.storage.address, node.layout)
+        first = self._company[source][0]
+        return Region(first, node.address - self._nodes[first].address, node.layout)
 
-    def _new_source(self, storage: Storage, local: Local) -> int:
-        source = self._sources[storage] = len(self._nodes) + len(self.trace.locals)
+    def _source(self, node: Node) -> int:
+        storage = node.storage
+        if storage not in self._sources:  # the function filled it without a kernel
+            if storage.is_shared:
+                self.refuse("it shares memory between a tensor and an ndarray of its own")
+            self._sources[storage] = self._new_source(Local(storage.nbytes, node.layout.device, storage))
+        return self._sources[storage]
+
+    def _new_source(self, local: Local) -> int:
         self.trace.locals.append(local)
-        return source
+        return len(self._nodes) + len(self.trace.locals) - 1
 
-    def _local(self, source: int) -> Local | None:
-        return self.trace.locals[source - len(self._nodes)] if source >= len(self._nodes) else None
+    def _make_private(self, source: int) -> None:
+        if source >= len(self._nodes):
+            self.trace.locals[source - len(self._nodes)].is_private = True
 
-    def _keep_until(self, source: int, step: int) -> None:
-        if local := self._local(source):
-            local.last_step = step
 
-    def _make_private(self, source: int, keeps_contents: bool = True) -> None:
-        """Memory that is written or returned must be made anew for each call."""
-        if (local := self._local(source)) and local.constant:
-            if keeps_contents and local.device != "cpu":
-                self.refusal = "it fills part of a new tensor on a GPU"
-            elif keeps_contents and not self.refusal:
-                local.initial = ctypes.string_at(local.constant.address, local.nbytes)
-            local.constant = None
+def _detached(array: Tensor) -> Node:
+    """A load at the same address, which none of the real memory's readers and writers know of."""
+    node, layout = array._node, array._node.layout
+    storage = memory.Storage(None, node.address + layout.low, layout.high - layout.low)
+    storage.is_borrowed = node.storage.is_shared
+    return load(layout, storage, node.address)
+
+
+def _reader() -> str:
+    """What the function was doing, as told by the outermost frames below its own."""
+    names = functions_called()
+    if "__bool__" in names:
+        return "Python, to branch on them: use where() or while_loop()"
+    if "fall_back" in names:
+        return "a function that only NumPy has"
+    if "_getitem" in names or "_setitem" in names:
+        return "Python, to index with them"
+    return "another library" if "__array__" in names else "Python"

@@ -4,17 +4,17 @@ import functools
 import operator
 import types
 import weakref
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lazyexpr.api.core.operands import address_of
+
 MISSING = object()
 _PLAIN_FUNCTIONS = types.FunctionType, type(np.sum)  # which gain attributes only in their `__dict__`
 _IMMUTABLE_TYPE = 1 << 8  # among the flags of a class
-
-Replace = Callable[[Any], Any]
 
 
 class Snapshot:
@@ -27,7 +27,6 @@ class Snapshot:
         self._absent: dict[Any, set[str]] = {}  # the attributes that a function lacks
         self._functions: list[tuple[types.FunctionType, types.CodeType, Any, Any]] = []
         self._checks: list[Callable[[], bool]] = []
-        self._rewriters: list[Callable[[Replace], Any]] = []
         self._watched_entries: set[tuple[int, str]] = set()
 
     def is_unchanged(self) -> bool:
@@ -51,14 +50,6 @@ class Snapshot:
                 return False
         return True
 
-    def rewrite(self, replace: Replace) -> None:
-        """Pass what has been stored since through `replace`, which also mends containers in place."""
-        for namespace, name, value in self._entries:
-            if (now := namespace.get(name, value)) is not value:
-                namespace[name] = replace(now)
-        for rewrite in self._rewriters:
-            rewrite(replace)
-
     def entry(self, namespace: dict[str, Any], name: str) -> Any:
         value = namespace.get(name, MISSING)
         if (key := (id(namespace), name)) not in self._watched_entries:
@@ -74,53 +65,38 @@ class Snapshot:
         holder, value = _weakly(owner), getattr(owner, name, MISSING)
         if value is MISSING and _takes_no_attributes(owner):
             return value
-
-        def rewrite(replace: Replace) -> None:
-            if (now := getattr(holder(), name, value)) is not value and (real := replace(now)) is not now:
-                setattr(holder(), name, real)
-
         if value is MISSING and type(owner) in _PLAIN_FUNCTIONS:
             self._absent.setdefault(owner, set()).add(name)
         else:
             self._attributes.append((holder, name, value))
-        self._rewriters.append(rewrite)
         return value
 
     def cell(self, cell: types.CellType) -> Any:
         value = contents_of(cell)
         self._checks.append(functools.partial(_holds, cell, value))
-        self._rewriters.append(lambda replace: replace(cell))
         return value
 
     def container(self, container: list[Any] | set[Any] | dict[Any, Any]) -> list[Any]:
-        self._rewriters.append(lambda replace: replace(container))
         if isinstance(container, dict):
             return self._members(lambda: (*container, *container.values()))
         return self._members(lambda: container)
 
     def array(self, array: NDArray[Any]) -> None:
+        """Its elements are free to change."""
+
         def describe() -> tuple[Any, ...]:
-            return array.shape, array.strides, array.dtype, array.flags.num, array.tobytes()
+            return address_of(array), array.shape, array.strides, array.dtype, array.flags.num
 
         before = describe()
         self._checks.append(lambda: describe() == before)
 
     def class_(self, kind: type) -> None:
-        before: Mapping[str, Any] = dict(vars(kind))
-
-        def rewrite(replace: Replace) -> None:
-            for name, now in list(vars(kind).items()):
-                if now is not before.get(name) and (real := replace(now)) is not now:
-                    type.__setattr__(kind, name, real)
-
         self._members(lambda: (type(kind), *kind.__bases__, *vars(kind), *vars(kind).values()))
-        self._rewriters.append(rewrite)
 
     def instance(self, instance: Any, slots: list[types.MemberDescriptorType]) -> list[Any]:
         """It is held weakly if it can be, so it is free to die."""
         holder, attributes = _weakly(instance), getattr(instance, "__dict__", None)
         self._checks.append(functools.partial(_is_still, holder, type(instance), attributes))
-        self._rewriters.append(lambda replace: replace(holder()))
         held = self._members(lambda: [slot_value(holder(), slot) for slot in slots]) if slots else []
         return [attributes, *held]
 

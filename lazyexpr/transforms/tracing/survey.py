@@ -2,13 +2,15 @@
 
 import inspect
 import types
+from collections.abc import Iterable
 from typing import Any
 
+from lazyexpr.callers import NOWHERE, Line
 from lazyexpr.engine.numbers import WEAK
 from lazyexpr.transforms.tracing import library, questions
 from lazyexpr.transforms.tracing.bytecode import Reading, Use, fields_in
-from lazyexpr.transforms.tracing.library import UntraceableError
-from lazyexpr.transforms.tracing.questions import INSTANCE_TEST, NOTHING, STAND_INS, Kind, Question
+from lazyexpr.transforms.tracing.questions import NOTHING, STAND_INS, Kind, Question
+from lazyexpr.transforms.tracing.refusals import UnwatchableError
 
 _PROBES, _SETTERS = (getattr, hasattr), (setattr, delattr)
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -17,9 +19,11 @@ _LOUD_MODES = {"raise", "call", "print", "log"}  # of `errstate`
 
 class Survey:
     def __init__(self, root: Any) -> None:
-        self.names: set[str] = set()  # of attributes
-        self.questions: set[Question] = set()
+        self.line = NOWHERE.line  # at which the code reaches what is being looked at
+        self.names: dict[str, Line] = {}  # of attributes, each with a line that uses it
+        self.questions: dict[Question, Line] = {}
         self.has_handlers = False
+        self.changes: Line | None = None  # the first at which it seems to change a Python object
         self.uses_tensors = False  # whether it may have tensors though it is given none
         self.sentinels: list[Any] = []  # the numbers that it may compare by identity
         self._root = root
@@ -27,10 +31,17 @@ class Survey:
         self._optional: set[str] = set()  # attributes that it may set, or do without
         self._texts: set[str] = set()
         self._rebound: set[str] = set()
-        self._of_outer_variables: list[tuple[Question, str]] = []
+        self._of_outer_variables: list[tuple[Question, str, Line]] = []
         self._told_apart = NOTHING  # by the classes that it can reach
         self._errors: set[type] = set()  # the classes of exception that it can reach
-        self._catches = self._catches_everything = self._compares_identity = False
+        self._catches: Line | None = None
+        self._catches_everything: Line | None = None
+        self._compares_identity = False
+
+    def name(self, names: Iterable[str]) -> None:
+        """Note attributes that the code may reach."""
+        for name in names:
+            self.names.setdefault(name, self.line)
 
     def meet(self, value: Any) -> None:
         """Note a value that the code can reach, and may put to any use."""
@@ -39,7 +50,7 @@ class Survey:
             self.sentinels.append(value)
         elif type(value) is str:
             self._texts.add(value)
-            self.names.update(fields_in(value))
+            self.name(fields_in(value))
         elif isinstance(value, types.ModuleType):
             self.uses_tensors |= value.__name__.startswith("lazyexpr")
         elif questions.kind_of(value) is Kind.TENSOR or library.is_gradient(value):
@@ -52,36 +63,40 @@ class Survey:
                 self.uses_tensors |= (getattr(value, "__module__", None) or "").startswith("lazyexpr")
                 self._texts.add(value.__name__)
                 if question := questions.asked_by_calling(value.__name__):
-                    self.questions.add(question)
+                    self._add(question)
 
     def read(
         self, function: types.FunctionType, reading: Reading, globals_: dict[str, Any], cells: list[Any]
-    ) -> list[Any]:
+    ) -> list[Use]:
         """Note what a function's code does. Returns the globals that it uses in ways not accounted for."""
         if function is self._root and function.__code__.co_flags & _SUSPENDS:
-            raise UntraceableError("its body runs after the call has returned")
-        self.names |= reading.names
+            raise UnwatchableError("its body runs after the call has returned")
         self._texts |= reading.texts
         self._rebound |= reading.rebound & {*globals_, *function.__code__.co_freevars}
         self.sentinels += reading.numbers
         self.has_handlers |= reading.has_handlers
-        self._catches |= reading.catches or function.__code__.co_name == "__exit__"
-        self._catches_everything |= reading.catches_everything
+        scope = _Scope(function, reading, globals_, cells)
+        if reading.catches or function.__code__.co_name == "__exit__":
+            self._catches = self._catches or (scope.line(reading.catches) if reading.catches else self.line)
+        if reading.catches_everything:
+            self._catches_everything = scope.line(reading.catches_everything)
         self._compares_identity |= reading.compares_identity
         if reading.matches_classes:
-            self.questions.add(Question(INSTANCE_TEST, STAND_INS))
+            self._add(Question(questions.CLASS_PATTERN, STAND_INS), scope.line(reading.matches_classes))
 
-        scope = _Scope(function, reading, globals_, cells)
         for use in reading.assigned:
+            self.line = scope.line(use.line)
             self._assigns(use.name, use.owner, scope)
         for use in reading.attributes:
+            self.line = scope.line(use.line)
             if use.name in ("__setattr__", "__delattr__") and (name := _literal_name(use)):
                 self._assigns(name, _subject(use), scope)
             else:
                 self._reads(use, scope)
-        return [
-            globals_[use.name] for use in reading.globals if not self._calls(globals_[use.name], use, scope)
-        ]
+        self.name(reading.names)
+        if reading.changes and function.__code__.co_name != "__init__":
+            self.changes = self.changes or scope.line(reading.changes)
+        return [use for use in reading.globals if not self._calls(globals_[use.name], use, scope)]
 
     def accounts_for(self, name: str, value: Any) -> bool:
         """Whether `read` has dealt with each mention of this attribute of a library's module."""
@@ -89,45 +104,49 @@ class Survey:
 
     def may_miss(self, name: str) -> bool:
         """Whether the code could succeed where this attribute does not exist."""
-        return name in self._optional or self._may_catch(AttributeError)
+        return name in self._optional or bool(self._may_catch(AttributeError))
 
     def conclude(self) -> None:
         """Add the questions that follow from all the code together."""
-        found = self.questions
-        found.update(question for question, name in self._of_outer_variables if name in self._rebound)
-        if self._may_catch(AttributeError) or self._may_catch(TypeError):
-            found.add(Question("it catches errors that can depend on a value's type", STAND_INS))
-        if self._may_catch(OverflowError) or self._may_catch(ValueError):
-            found.add(Question("it catches errors that can depend on a number's value", Kind.NUMBER))
+        for question, name, line in self._of_outer_variables:
+            if name in self._rebound:
+                self._add(question, line)
+        if caught := self._may_catch(AttributeError) or self._may_catch(TypeError):
+            self._add(Question("it catches errors that can depend on a value's type", STAND_INS), caught)
+        if caught := self._may_catch(OverflowError) or self._may_catch(ValueError):
+            self._add(Question("it catches errors that can depend on a number's value", Kind.NUMBER), caught)
         is_loud = "errstate" in self._texts and not self._texts.isdisjoint(_LOUD_MODES)
         if is_loud or not self._errors.isdisjoint((FloatingPointError, ArithmeticError, RuntimeWarning)):
-            found.add(Question("it acts on floating-point errors, which kernels do not report", Kind.NDARRAY))
+            question = Question("it acts on floating-point errors, which kernels do not report", Kind.NDARRAY)
+            self._add(question, self.names.get("errstate") or self._catches)
         if not self._compares_identity:
             self.sentinels.clear()
-        if "type" in self._texts or not self.names.isdisjoint(questions.SOURCES_OF_CLASSES):
+        if "type" in self._texts or not questions.SOURCES_OF_CLASSES.isdisjoint(self.names):
             self._told_apart |= Kind.NDARRAY
+        about_classes = questions.INSTANCE_TEST, questions.CLASS_PATTERN
         self.questions = {
             Question(
                 reason,
-                about & self._told_apart if reason == INSTANCE_TEST else about,
+                about & self._told_apart if reason in about_classes else about,
                 parameter if self._roots_met == 1 else None,  # or it may call itself with other arguments
-            )
-            for reason, about, parameter in found
+            ): line
+            for (reason, about, parameter), line in self.questions.items()
         }
 
-    def _may_catch(self, error: type) -> bool:
-        return self._catches_everything or (self._catches and issubclass(error, tuple(self._errors)))
+    def _may_catch(self, error: type) -> Line | None:
+        return self._catches_everything or (self._catches if issubclass(error, tuple(self._errors)) else None)
 
     def _calls(self, callee: Any, use: Use, scope: "_Scope") -> bool:
         """Account for a call that looks into its first argument, if this is one."""
         if use.arguments is None or not library.is_library_code(callee):
             return False
+        self.line = scope.line(use.line)
         if question := questions.asked_by_calling(callee.__name__):
             self._texts.add(callee.__name__)
             self._ask(question, _subject(use), scope)
         elif (name := _literal_name(use)) and callee in _PROBES:
             self._optional.add(name)
-            self._reads(Use(name, _subject(use)), scope)
+            self._reads(Use(name, use.line, _subject(use)), scope)
             self._ask(questions.asked_by_probing(name), _subject(use), scope)
         elif name and callee in _SETTERS:
             self._assigns(name, _subject(use), scope)
@@ -137,29 +156,32 @@ class Survey:
 
     def _reads(self, use: Use, scope: "_Scope") -> None:
         if use.name in library.BACK_DOORS and not (use.name == "__dict__" and scope.is_self(use.owner)):
-            raise UntraceableError(f"it uses {use.name}")
-        self.names.add(use.name)
+            raise UnwatchableError(f"it uses {use.name}")
+        self.name([use.name])
         self._ask(questions.asked_by_reading(use), use.owner, scope)
         if use.name == "isscalar":
             self._ask(questions.asked_by_calling(use.name), _subject(use), scope)
 
     def _assigns(self, name: str, owner: str | None, scope: "_Scope") -> None:
-        self.names.add(name)
+        if callable(target := scope.outer.get(owner or "")) and library.is_library_code(target):
+            raise UnwatchableError(f"it sets an attribute of {target.__name__}")
+        self.name([name])
         self._optional.add(name)
         self._ask(questions.asked_by_assigning(name), owner, scope)
 
     def _ask(self, question: Question | None, variable: str | None, scope: "_Scope") -> None:
         if question is None:
             return
-        is_defaulted = Kind.TENSOR in question.about and variable in scope.defaulted  # perhaps to an array
+        is_defaulted = _is_array(scope.defaults.get(variable or ""))
         if variable in scope.parameters and scope.function is self._root and not is_defaulted:
-            self.questions.add(question._replace(parameter=variable))
-        elif variable in scope.outer:  # it is no stand-in, unless the call itself makes it one
-            self._of_outer_variables.append((question, variable))
-            if Kind.TENSOR in question.about and questions.kind_of(scope.outer[variable]) & question.about:
-                raise UntraceableError(question.reason)
+            self._add(question._replace(parameter=variable))
+        elif variable in scope.outer and not _is_array(scope.outer[variable]):
+            self._of_outer_variables.append((question, variable, self.line))  # the call may rebind it
         elif not scope.is_self(variable):
-            self.questions.add(question)
+            self._add(question)
+
+    def _add(self, question: Question, line: Line | None = None) -> None:
+        self.questions.setdefault(question, line or self.line)
 
 
 class _Scope:
@@ -172,14 +194,22 @@ class _Scope:
         self.function = function
         self.parameters = set(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]) - reading.rebound
         positional = code.co_varnames[code.co_argcount - len(function.__defaults__ or ()) : code.co_argcount]
-        self.defaulted = {*positional, *(function.__kwdefaults__ or ())}
+        self.defaults = dict(zip(positional, function.__defaults__ or (), strict=False))
+        self.defaults |= function.__kwdefaults__ or {}
         outer = globals_ | dict(zip(code.co_freevars, cells, strict=True))
         hidden = {*reading.rebound, *code.co_varnames, *code.co_cellvars}
         self.outer = {name: value for name, value in outer.items() if name not in hidden}
 
+    def line(self, number: int) -> Line:
+        return Line(self.function.__code__.co_filename, number)
+
     def is_self(self, variable: str | None) -> bool:
         *around, _ = self.function.__qualname__.split(".")
         return variable == "self" and variable in self.parameters and around[-1:] not in ([], ["<locals>"])
+
+
+def _is_array(value: Any) -> bool:
+    return bool(questions.kind_of(value) & questions.ARRAYS)
 
 
 def _subject(call: Use) -> str | None:

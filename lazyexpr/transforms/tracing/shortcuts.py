@@ -1,0 +1,175 @@
+"""The quick way to a replay, for a call whose arguments are like those of an earlier one."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lazyexpr.api.core.operands import address_of, shared_node
+from lazyexpr.api.tensor import Tensor
+from lazyexpr.engine import writes
+from lazyexpr.engine.evaluation import lock
+from lazyexpr.engine.numbers import WEAK
+from lazyexpr.expression.operations import LOAD
+from lazyexpr.runtime import memory, threads
+from lazyexpr.transforms.tracing import labels
+from lazyexpr.transforms.tracing.aliasing import Span, stretches
+from lazyexpr.transforms.tracing.arguments import Arguments
+from lazyexpr.transforms.tracing.refusals import Refusal
+from lazyexpr.transforms.tracing.results import Maker
+from lazyexpr.transforms.tracing.state import State
+from lazyexpr.transforms.tracing.trace import Replay, Trace
+from lazyexpr.transforms.tracing.tracer import Variant
+
+_MOST_BINDINGS = 8
+_ERRORS_IN_DATA = (IndexError, ValueError)
+_ndarray = np.ndarray
+
+CALL = object()  # in place of results: nothing has changed, and the function must be called
+
+
+def fingerprint(given: Sequence[Any]) -> tuple[list[Any], list[Any], Sequence[Any]] | None:
+    """The arguments' kinds; their addresses and numbers; and what must stay alive for those to hold."""
+    kinds: list[Any] = [threads.count]
+    values: list[Any] = []
+    scalars = []
+    for x in given:
+        kind = type(x)
+        if kind is _ndarray:
+            kinds += (kind, x.shape, x.strides, x.dtype, x.flags.num)
+            values.append(address_of(x))
+        elif kind is float or kind is int:
+            kinds.append(kind)
+            values.append(x or repr(x))  # -0.0 equals 0.0
+        elif isinstance(x, Tensor):
+            if (node := x._node).op is not LOAD:
+                return None
+            kinds += (kind, node.layout, x._access)
+            values.append(node.address)
+        elif x is None or kind is bool or kind is str:
+            kinds += (kind, x)
+        elif isinstance(x, np.number | np.bool_):
+            scalars.append(np.array(x))
+            kinds.append(kind)
+            values.append(address_of(scalars[-1]))
+        elif isinstance(x, (tuple, list, dict, _ndarray)) or labels.is_labelled(x):
+            return None
+        else:
+            kinds += (object, id(x))
+    return kinds, values, scalars
+
+
+class Binding(NamedTuple):
+    """A trace made ready for arrays at particular addresses, and particular numbers."""
+
+    trace: Trace
+    replay: Replay
+    make_results: Maker
+    numbers: list[Any]
+    written: list[tuple[int, int, int]]  # a place among the arrays, and its range of addresses
+
+    @classmethod
+    def of(
+        cls, trace: Trace, make: Maker, spans: list[Span], addresses: list[int], given: list[Any]
+    ) -> "Binding | None":
+        """None if the numbers do not suit the trace, as when one is divided by zero."""
+        try:
+            numbers = trace.formulas.redo(given)
+            replay = trace.bind(addresses, numbers)
+        except (ArithmeticError, ValueError, TypeError):
+            return None
+        return cls(trace, replay, make, numbers, [(place, *spans[place][1:]) for place in trace.written])
+
+    def run(self, given: Sequence[Any], arrays: Sequence[Any]) -> Any:
+        trace, replay, make_results, numbers, written = self
+        with lock:
+            for place, start, stop in written:
+                if isinstance(x := arrays[place], _ndarray):
+                    if memory.is_exposed(start, stop):
+                        writes.protect(shared_node(x))
+                elif x._node.storage.extent.watched:
+                    writes.protect(x._node)
+            try:
+                new = replay()
+            except _ERRORS_IN_DATA:
+                if trace.fails_after_writing:
+                    raise
+                return CALL  # the function may catch it
+        return make_results(given, arrays, numbers, new)
+
+
+class Shortcut:
+    """For calls with the kinds of these arguments, which are all leaves."""
+
+    def __init__(self, state: State, variants: list[Variant], arguments: Arguments) -> None:
+        self.state = state
+        self._variants = variants
+        holders = set(map(id, arguments.holders))
+        self._positions = [position for position, x in enumerate(arguments.leaves) if id(x) in holders]
+        self._has_only_arrays = len(self._positions) == len(arguments.leaves)
+        valued = [x for x in arguments.leaves if id(x) in holders or type(x) in (int, float)]
+        self._address_places = [place for place, x in enumerate(valued) if id(x) in holders]
+        self._layouts = [tensor._node.layout for tensor in arguments.tensors]
+        self._captured = [tensor._node.address for tensor in arguments.tensors[len(self._positions) :]]
+        self._tensors = [(x, x._node, x._access) for x in state.arrays if isinstance(x, Tensor)]
+        self._aliasing = self._aliasing_at([tensor._node.address for tensor in arguments.tensors])[1]
+        self._bindings: dict[tuple[Any, ...], tuple[Variant, Binding | None]] = {}
+
+    def run(self, given: Sequence[Any], values: list[Any]) -> Any:
+        """The results, a `Refusal`, CALL, or NotImplemented if the call must take the long way."""
+        if not self.state.snapshot.is_unchanged():
+            return NotImplemented
+        for tensor, node, access in self._tensors:
+            if tensor._node is not node or tensor._access is not access:
+                return NotImplemented
+        arrays = given if self._has_only_arrays else [given[position] for position in self._positions]
+        if self._captured:
+            arrays = [*arrays, *self.state.arrays]
+        known = self._bindings.get(key := tuple(values))
+        if known is None or (known[0].frozen and not known[0].suits(_numbers(given), arrays)):
+            if (known := self._bound(given, arrays, values)) is None:
+                return NotImplemented
+            if len(self._bindings) >= _MOST_BINDINGS:
+                self._bindings = {}
+            self._bindings[key] = known
+        variant, binding = known
+        if binding:
+            return binding.run(given, arrays)
+        return variant.outcome if isinstance(variant.outcome, Refusal) else CALL
+
+    def _bound(
+        self, given: Any, arrays: Sequence[Any], values: list[Any]
+    ) -> tuple[Variant, Binding | None] | None:
+        addresses = [values[place] for place in self._address_places] + self._captured
+        spans, aliasing = self._aliasing_at(addresses)
+        if aliasing != self._aliasing or sum(map(_may_be_mapped, arrays)) > 1:
+            return None
+        numbers = _numbers(given)
+        for variant in self._variants:
+            if variant.suits(numbers, arrays):
+                if isinstance(variant.outcome, Refusal):
+                    return variant, None
+                return variant, Binding.of(*variant.outcome, spans, addresses, numbers)
+        return None
+
+    def _aliasing_at(self, addresses: list[int]) -> tuple[list[Span], Any]:
+        pairs = zip(self._layouts, addresses, strict=True)
+        spans = [(layout.device, address + layout.low, address + layout.high) for layout, address in pairs]
+        groups = [group for group in stretches(spans) if len(group) > 1]
+        return spans, {
+            (place, group[0], addresses[place] - addresses[group[0]]) for group in groups for place in group
+        }
+
+
+def _numbers(given: Sequence[Any]) -> list[Any]:
+    return [x for x in given if type(x) in WEAK]
+
+
+def _may_be_mapped(x: Any) -> bool:
+    """Two maps of a file share memory at different addresses."""
+    if isinstance(x, Tensor):
+        return x._node.storage.map is not None
+    base = memory.base_of(x)
+    if isinstance(base, np.generic | _ndarray):
+        return not base.flags.owndata
+    return (storage := getattr(base, "storage", None)) is None or storage.is_borrowed  # or we allocated it

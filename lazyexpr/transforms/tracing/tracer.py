@@ -1,0 +1,180 @@
+"""Runs a function once on stand-ins, in a mirror of its world, to find the programs of a call."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lazyexpr.api.core.kinds import as_numpys
+from lazyexpr.api.core.trees import is_branch, leaves
+from lazyexpr.api.tensor import Tensor
+from lazyexpr.counters import totals
+from lazyexpr.engine import failures, recording
+from lazyexpr.engine.numbers import WEAK, Formulas
+from lazyexpr.expression.node import reachable
+from lazyexpr.expression.operations import LOAD
+from lazyexpr.transforms.tracing import labels, namespace, questions
+from lazyexpr.transforms.tracing.arguments import Arguments
+from lazyexpr.transforms.tracing.mirror import Mirror
+from lazyexpr.transforms.tracing.namespace import Reach
+from lazyexpr.transforms.tracing.questions import ARRAYS, Kind
+from lazyexpr.transforms.tracing.recorder import Recorder
+from lazyexpr.transforms.tracing.refusals import Refusal, line_of
+from lazyexpr.transforms.tracing.results import Maker, results_of
+from lazyexpr.transforms.tracing.state import State
+from lazyexpr.transforms.tracing.trace import Trace
+
+
+class Raised(Refusal):
+    """The function raised an error on stand-ins. That is no refusal if the real arguments do it too."""
+
+
+class Variant(NamedTuple):
+    """What became of a trace, and the values for which that holds."""
+
+    outcome: tuple[Trace, Maker] | Refusal
+    pinned: tuple[int, ...] = ()  # places among the numbers
+    values: str = "[]"
+    frozen: tuple[tuple[int, bytes], ...] = ()  # places among the arrays, with their contents
+
+    def suits(self, numbers: list[Any], arrays: Any) -> bool:
+        if self.pinned and repr([numbers[place] for place in self.pinned]) != self.values:
+            return False
+        return not self.frozen or all(arrays[place].tobytes() == data for place, data in self.frozen)
+
+
+def traced(function: Callable[..., Any], state: State, arguments: Arguments) -> Variant:
+    """Has no effect on the arguments, or on anything else that the function can reach."""
+    try:
+        tracer = _Tracer(function, state, arguments)
+    except Refusal as refusal:
+        return Variant(refusal.without_frames())
+    attempts = []
+    for reach in tracer.reaches:
+        attempts.append(variant := tracer.attempt(reach))
+        if not isinstance(variant.outcome, Refusal):
+            totals.traces += 1
+            return variant
+        if variant.outcome.is_final:
+            break
+    pinned = tuple(sorted({place for each in attempts for place in each.pinned}))
+    reported = attempts[-1 if attempts[-1].outcome.is_final else 0]  # type: ignore[union-attr]
+    return Variant(reported.outcome, pinned, repr([arguments.numbers[place] for place in pinned]))
+
+
+class _Tracer:
+    def __init__(self, function: Callable[..., Any], state: State, arguments: Arguments) -> None:
+        self._function, self._state, self._arguments = function, state, arguments
+        given = len(arguments.arrays) - len(state.arrays)
+        self._steady = [
+            place
+            for place, x in enumerate(arguments.arrays)
+            if isinstance(x, np.generic) or (place >= given and isinstance(x, np.ndarray))
+        ]
+        self._is_plain = arguments.convert is as_numpys
+        are_numpys = all(type(x) is np.ndarray or isinstance(x, np.generic) for x in arguments.holders)
+        self._answers_types = self._is_plain and are_numpys and not state.survey.uses_tensors
+        self._pins = False  # whether it gets the real numbers, which then join the key
+        self.reaches = [Reach.ALL, *[Reach.CAPTURED, Reach.BLANKS] * self._is_plain, Reach.NONE]
+        self._hear_questions()
+        if not state.containers.isdisjoint(map(id, arguments.containers)):
+            raise Refusal("it can also reach a list or dict that it was given", state.line)
+
+    def _hear_questions(self) -> None:
+        for (reason, about, parameter), line in self._state.survey.questions.items():
+            if self._answers_types and reason in questions.ANSWERED:
+                continue
+            kinds = self._arguments.kinds(self._function, parameter) & about
+            if kinds & ARRAYS:
+                raise Refusal(reason, line)
+            self._pins |= Kind.NUMBER in kinds
+            if parameter is None and Kind.NDARRAY in about:  # it may be about one of its own
+                self.reaches = [Reach.NONE]
+
+    def attempt(self, reach: Reach) -> Variant:
+        arguments = self._arguments
+        recorder = Recorder(arguments.tensors, self._steady)
+        frozen = self._steady if reach < Reach.CAPTURED else []
+        outcome: tuple[Trace, Maker] | Refusal
+        try:
+            outcome = recorder.trace, self._recorded(recorder, reach, frozen)
+        except Refusal as refusal:
+            outcome = recorder.refusal or refusal.without_frames()
+        except Exception as error:
+            reason = f"tracing it raised {type(error).__name__}: {error}"
+            outcome = recorder.refusal or Raised(reason, line_of(error, self._state.line), is_final=False)
+        pinned = tuple(sorted(recorder.trace.formulas.pinned))
+        contents = tuple((place, arguments.arrays[place].tobytes()) for place in frozen)
+        return Variant(outcome, pinned, repr([arguments.numbers[place] for place in pinned]), contents)
+
+    def _recorded(self, recorder: Recorder, reach: Reach, frozen: list[int]) -> Maker:
+        state, trace = self._state, recorder.trace
+        mirror = self._mirror(recorder, reach, frozen)
+        with contextlib.closing(mirror), recording.recorded_by(recorder), failures.checked_by(recorder.check):
+            args, kwargs = self._lent(self._arguments.tree, mirror, trace.formulas)
+            function = mirror(self._function)
+            twins = mirror.finished()
+            returned = function(*args, **kwargs)
+            recorder.line = state.line  # what is wrong from here on has no line of its own
+            if not (twins.is_unchanged() and state.snapshot.is_unchanged()):
+                recorder.line = state.survey.changes or state.line
+                recorder.refuse("it changes Python objects as it runs")
+            if self._arguments.convert is None and not frozen:
+                self._require_tensors(returned, recorder)
+            results = results_of(returned, self._arguments, mirror, recorder)
+        if recorder.refusal:
+            raise recorder.refusal.without_frames()
+        recorder.finish(results.sources)
+        if trace.written.intersection(frozen):
+            raise Refusal("it writes to an array whose values it needs in Python", state.line)
+        if trace.fails_after_writing and state.survey.has_handlers:
+            raise Refusal(
+                "it may handle an error in the data after it has written to an argument", state.line
+            )
+        return results.make
+
+    def _mirror(self, recorder: Recorder, reach: Reach, frozen: list[int]) -> Mirror:
+        options = {"reach": reach, "is_plain": self._is_plain, "answers_types": self._answers_types}
+        mirror = Mirror(self._state, functools.partial(namespace.substitute, **options))
+        for place, holder in enumerate(self._arguments.holders):
+            stand_in: Any = recorder.stand_ins[place]
+            if place in frozen:
+                stand_in = holder if isinstance(holder, np.generic) else _read_only(holder)
+            elif labels.is_labelled(holder):
+                stand_in = labels.Labelled.of(holder, stand_in)
+            mirror.pair(holder, stand_in)
+        return mirror
+
+    def _lent(self, tree: Any, mirror: Mirror, formulas: Formulas) -> Any:
+        """As the mirror would give it, but with traced numbers."""
+        if type(tree) in WEAK:
+            number = formulas.argument(tree)
+            return number.pin() if self._pins else number
+        if not is_branch(tree):
+            return mirror(tree)
+        is_dict = isinstance(tree, dict)
+        items = [self._lent(item, mirror, formulas) for item in (tree.values() if is_dict else tree)]
+        if isinstance(tree, tuple):
+            return tuple.__new__(mirror(type(tree)), items)
+        copy = type(tree)(zip(map(mirror, tree), items, strict=True)) if is_dict else items
+        return mirror(tree) if mirror.has_twin(tree) else mirror.watch(mirror.pair(tree, copy))
+
+    def _require_tensors(self, returned: Any, recorder: Recorder) -> None:
+        """Among tensors, a result that comes of captured ndarrays alone must still be an ndarray."""
+        steady = {recorder.stand_ins[place]._node.storage for place in self._steady}
+        steady -= {
+            recorder.stand_ins[k]._node.storage for k in self._steady if not self._arguments.arrays[k].ndim
+        }
+        for x in leaves(returned) if steady else ():
+            if isinstance(x, Tensor) and not any(x is each for each in recorder.stand_ins):
+                storages = {node.storage for node in reachable([x._node]) if node.op is LOAD}
+                if storages and storages <= steady:
+                    recorder.refuse("it returns an ndarray beside tensors", is_final=False)
+
+
+def _read_only(array: Any) -> Any:
+    view = array.view()
+    view.flags.writeable = False
+    return view
