@@ -16,6 +16,7 @@ SECTIONS = [
     "memory",
     "indexing",
     "operations",
+    "calls",
     "option",
     "loops",
     "programs",
@@ -29,13 +30,15 @@ def main():
     cli = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     cli.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; all by default")
     cli.add_argument("--peers", default="numpy,numexpr,numba,jax,torch")
-    cli.add_argument("--only", help="workloads by name, or operations by words; separated by commas")
+    cli.add_argument(
+        "--only", help="workloads by name, or operations and calls by words; separated by commas"
+    )
     cli.add_argument("--plot", default="docs/sweep.svg", help="where the size sweep's plot goes")
     options = cli.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):
         cli.error(f"no such section: {', '.join(unknown)}")
 
-    from benchmarks import costs, indexing, monte_carlo, operations, race, sweep, user_loops
+    from benchmarks import costs, everyday, indexing, monte_carlo, operations, race, sweep, user_loops
     from benchmarks.awkward import AWKWARD
     from benchmarks.numpy_programs import harness
     from benchmarks.workloads import WORKLOADS
@@ -53,6 +56,7 @@ def main():
         "memory": costs.memory,
         "indexing": indexing.run,
         "operations": lambda: operations.run(options.only),
+        "calls": lambda: everyday.run(options.only),
         "option": monte_carlo.run,
         "loops": lambda: user_loops.run(options.only),
         "programs": harness.run,

@@ -1,8 +1,8 @@
-"""Write docs/reference.md, and the stub that shows the operator table's functions to type checkers.
+"""Write docs/reference.md, the table of what fuses, and the operator table's stub for type checkers.
 
     python -m scripts.write_reference
 
-Both are made from the package's own signatures and docstrings. A test fails while either is out of date.
+All are made from the package itself. A test fails while any is out of date.
 """
 
 import inspect
@@ -14,6 +14,7 @@ import numpy as np
 
 import lazyexpr as lx
 from lazyexpr.api.functions.elementwise import FUNCTIONS
+from scripts import list_fused
 
 ROOT = Path(__file__).parent.parent
 
@@ -159,7 +160,11 @@ def stub():
     return "\n".join([*lines, ""])
 
 
-FILES = {"docs/reference.md": reference, "lazyexpr/api/functions/from_table.pyi": stub}
+FILES = {
+    "docs/reference.md": reference,
+    "lazyexpr/api/functions/from_table.pyi": stub,
+    "docs/numpy.md": list_fused.page,
+}
 
 if __name__ == "__main__":
     for path, text in FILES.items():

@@ -17,6 +17,7 @@ from lazyexpr.api.core.numpy_calls import method, numpy_method
 from lazyexpr.api.core.operands import converted
 from lazyexpr.api.functions import (
     creation,
+    diagonals,
     elementwise,
     from_table,
     indexing,
@@ -207,6 +208,7 @@ class Tensor(Conversions, Arithmetic):
     ravel, squeeze, swapaxes = shapes.ravel, shapes.squeeze, shapes.swapaxes
     clip, round = method("clip", elementwise.clip), method("round", elementwise.round)
     dot = method("dot", products.dot)
+    diagonal, trace = method("diagonal", diagonals.diagonal), method("trace", diagonals.trace)
     sum, prod = method("sum", reductions.sum), method("prod", reductions.prod)
     max, min = method("max", reductions.max), method("min", reductions.min)
     any, all = method("any", reductions.any), method("all", reductions.all)
@@ -217,7 +219,7 @@ class Tensor(Conversions, Arithmetic):
     sort, argsort, searchsorted = numpy_method("sort"), numpy_method("argsort"), numpy_method("searchsorted")
     partition, argpartition = numpy_method("partition"), numpy_method("argpartition")
     nonzero, choose, compress = numpy_method("nonzero"), numpy_method("choose"), numpy_method("compress")
-    diagonal, trace, put = numpy_method("diagonal"), numpy_method("trace"), numpy_method("put")
+    put = numpy_method("put")
     view, byteswap = numpy_method("view"), numpy_method("byteswap")
     getfield, setfield = numpy_method("getfield"), numpy_method("setfield")
     tobytes, tofile = numpy_method("tobytes"), numpy_method("tofile")

@@ -15,7 +15,7 @@ from lazyexpr.api.core.operands import shared_tensor
 from lazyexpr.api.protocols.registry import Work
 from lazyexpr.api.shortcuts.masking import Masked
 from lazyexpr.api.tensor import Tensor
-from lazyexpr.counters import count_fallback, timed
+from lazyexpr.counters import count_fallback, timed, totals
 from lazyexpr.dtypes import is_supported
 from lazyexpr.engine import recording
 from lazyexpr.engine.evaluation import evaluate
@@ -34,7 +34,7 @@ _MOST_FUSED_OPERANDS = 32
 _NO_OPTIONS: Mapping[str, Any] = {}
 
 
-_ONLY_READING = (Work.ELEMENTWISE, Work.COMPUTES, Work.REDUCES, Work.SWEEPS)
+_ONLY_READING = (Work.ELEMENTWISE, Work.COMPUTES, Work.MULTIPLIES, Work.REDUCES, Work.SWEEPS)
 _ELEMENTWISE = (Work.ELEMENTWISE, Work.UPDATES)
 
 
@@ -132,7 +132,9 @@ class Call:
             is_for_numpy.reset(token)
 
     def in_numpy(self, name: str, theirs: Function, work: Work = Work.ANYTHING) -> Any:
-        if self.arrays:
+        if self.arrays and work is Work.MULTIPLIES:
+            totals.library_calls += 1
+        elif self.arrays:
             count_fallback(name)
         if pending := [array._picked_out()._node for array in self.arrays if array._is_pending()]:
             evaluate(pending)

@@ -15,12 +15,13 @@ from numpy.typing import NDArray
 from lazyexpr.api.core.handle import export, export_pointer
 from lazyexpr.api.core.numpy_calls import Function, parameters_of
 from lazyexpr.api.protocols import misreadings, numpy_ufuncs
-from lazyexpr.api.protocols.registry import LAZY, WORK, Work
+from lazyexpr.api.protocols.registry import LAZY, SLOW_TO_BUILD, WORK, Work
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.expression.operations import LOAD
 from lazyexpr.numpy import _sizes, _subscripts
 from lazyexpr.numpy._array import Array, array_of, present
 from lazyexpr.numpy._calls import REFUSALS, Call, is_checking_floats, is_transformed
+from lazyexpr.numpy._products import is_for_blas
 
 _BINARY = "add sub mul truediv floordiv mod pow and or xor lshift rshift".split()  # noqa: SIM905
 _COMPARISONS = "lt le gt ge eq ne".split()  # noqa: SIM905
@@ -32,6 +33,7 @@ _WORK = {
     name: work
     for work, names in {
         Work.COMPUTES: "clip round around where isclose cumsum cumprod diff roll pad tile repeat concatenate",
+        Work.MULTIPLIES: "dot matmul",
         Work.REDUCES: "sum prod mean var std max min amax amin ptp norm allclose count_nonzero reduce "
         "nansum nanprod nanmean nanvar nanstd nanmax nanmin",
         Work.SWEEPS: "any all argmax argmin copy flatten",
@@ -39,8 +41,8 @@ _WORK = {
     }.items()
     for name in names.split()
 } | WORK
-# These gain nothing from waiting. An index must be checked at once, and a product needs its operands whole.
-_LEFT_TO_NUMPY = {"dot", "matmul", "take", "take_along_axis"}
+_LEFT_TO_NUMPY = {"take", "take_along_axis"}  # an index must be checked at once, so these cannot wait
+_SLOW_BUILDS_COST = 4  # times as much as a plain operation
 _FUSED_METHODS = {
     *(
         "all",
@@ -59,6 +61,7 @@ _FUSED_METHODS = {
     ),
     *("astype", "clip", "copy", "fill", "flatten", "repeat", "round"),
     *("ravel", "reshape", "squeeze", "swapaxes", "transpose"),
+    *("diagonal", "dot", "trace"),
 }
 _OF_THE_TENSOR = {"setflags", "to_device", "tolist"}
 
@@ -71,11 +74,21 @@ def _work(name: str, function: Function, arguments: Sequence[Any], options: Mapp
     return Work.WRITES if len(arguments) > 1 and "out" in parameters_of(function)[: len(arguments)] else work
 
 
+def _can_gain(function: Function, call: Call) -> bool:
+    """For one of NumPy's that we have."""
+    if function in SLOW_TO_BUILD:
+        return any(x.size >= _SLOW_BUILDS_COST * _sizes.SMALLEST_LAZY for x in (*call.arrays, *call.ndarrays))
+    return function.__name__ not in _LEFT_TO_NUMPY and not is_for_blas(function.__name__, call.arguments)
+
+
 def array_ufunc(x: Array, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
     theirs = ufunc if method == "__call__" else getattr(ufunc, method)
     name = f"numpy.{ufunc.__name__}" + f".{method}" * (method != "__call__")
     if method == "at":
         ours, work = None, Work.WRITES
+    elif ufunc in LAZY:
+        call = Call(inputs, options)
+        return call.run(name, theirs if _can_gain(ufunc, call) else None, theirs, _WORK[ufunc.__name__])
     elif not numpy_ufuncs.operator_of(ufunc) or method == "reduceat":
         ours, work = None, Work.COMPUTES
     elif method == "__call__":
@@ -94,17 +107,18 @@ def array_function(
     call, name = Call(arguments, options), f"{function.__module__}.{function.__name__}"
     if not call.arrays:  # it lies in a container that we do not look into, so NumPy must convert it
         return getattr(function, "_implementation", function)(*arguments, **options)
-    is_ours = function in LAZY and function.__name__ not in _LEFT_TO_NUMPY
+    is_ours = function in LAZY and _can_gain(function, call)
     return call.run(
         name, function if is_ours else None, function, _work(function.__name__, function, arguments, options)
     )
 
 
 def _operator(name: str, function: Function, work: Work, is_reflected: bool = False) -> Function:
-    label, ours = f"operator.{name}", None if name in ("matmul", "imatmul", "divmod") else function
+    label, ours = f"operator.{name}", None if name in ("imatmul", "divmod") else function
 
     def method(x: Array, *others: Any) -> Any:
-        return Call((*others, x) if is_reflected else (x, *others)).run(label, ours, function, work)
+        operands = (*others, x) if is_reflected else (x, *others)
+        return Call(operands).run(label, None if is_for_blas(name, operands) else ours, function, work)
 
     return method
 
@@ -152,7 +166,10 @@ def _method(name: str) -> Function:
 
     @functools.wraps(theirs)
     def method(*arguments: Any, **options: Any) -> Any:
-        return Call(arguments, options).run(label, ours, either, _work(name, theirs, arguments, options))
+        work = _work(name, theirs, arguments, options)
+        return Call(arguments, options).run(
+            label, None if is_for_blas(name, arguments) else ours, either, work
+        )
 
     return method
 
@@ -227,8 +244,8 @@ def _members() -> Iterator[tuple[str, Any]]:
         yield f"__{name}__", _arithmetic(name)
         yield f"__r{name}__", _arithmetic(name, is_reflected=True)
     for name, function in (("matmul", operator.matmul), ("divmod", divmod)):
-        yield f"__{name}__", _operator(name, function, Work.ELEMENTWISE)
-        yield f"__r{name}__", _operator(name, function, Work.ELEMENTWISE, is_reflected=True)
+        yield f"__{name}__", _operator(name, function, _WORK.get(name, Work.ELEMENTWISE))
+        yield f"__r{name}__", _operator(name, function, _WORK.get(name, Work.ELEMENTWISE), is_reflected=True)
     for name in (*_BINARY, "matmul"):
         yield f"__i{name}__", _operator(f"i{name}", getattr(operator, f"__i{name}__"), Work.UPDATES)
     for name in (*_COMPARISONS, *_UNARY):

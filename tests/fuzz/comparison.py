@@ -13,7 +13,7 @@ import numpy as np
 
 import lazyexpr as lx
 from tests import standin
-from tests.fuzz import differences, exactness, oracle, rewriting, thresholds
+from tests.fuzz import differences, everyday, exactness, oracle, rewriting, thresholds
 from tests.fuzz.exactness import Unspecified
 from tests.fuzz.inputs import guarded_results, laid_out, small_numbers
 from tests.fuzz.oracle import Oracle
@@ -83,6 +83,7 @@ class LazySide(Side):
     def __init__(self, device, xp):
         super().__init__(device)
         self.names |= {"xp": xp, "tensor": self._tensor, "settled": _settled, "drawn": self._drawn}
+        self.names["everyday"] = np
 
     def _tensor(self, *arguments, copy=False, **options):
         return lx.asarray(self._array(*arguments, **options), device=self.device, copy=copy or None)
@@ -99,6 +100,7 @@ class OracleSide(Side):
             "tensor": self._tensor,
             "settled": self._settled,
             "drawn": oracle.drawn,
+            "everyday": everyday.Guarded(),
             **rewriting.HELPERS,
         }
         self.names |= {"device": "cpu", "lower": lambda *_: None}

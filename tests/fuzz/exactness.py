@@ -72,6 +72,16 @@ def require_exact_contraction(function, x1, x2, *arguments, **options):
         require(bound <= 2 ** _precision(dtype).nmant)
 
 
+def require_exact_sums(factors, dtype):
+    """Of any products that take an element from each of the arrays. A NaN stays one in any order."""
+    if kind_of(dtype) in "fc":
+        require([not np.isinf(x).any() and (dtype.kind != "c" or not np.isnan(x).any()) for x in factors])
+        sizes = [_magnitudes(x) for x in factors]
+        terms = max(x.size for x in factors) * (factors[0].shape[-1] if len(factors) > 2 else 1)
+        bound = 4 * terms * np.prod([x.max(initial=0) for x in sizes])
+        require(bound <= 2 ** _precision(dtype).nmant)
+
+
 def cast(x, dtype):
     """A float wraps through int32 into a narrower integer, and saturates the others. NaN gives 0."""
     dtype, result = np.dtype(dtype), x.astype(dtype)

@@ -9,6 +9,8 @@ should be the simplest, as that is where a failing program shrinks to.
 from collections.abc import Callable
 from typing import NamedTuple
 
+from tests.fuzz import everyday
+
 
 class Family(NamedTuple):
     suits: Callable  # whether an array can be `$x`
@@ -46,6 +48,7 @@ def _is_integral(x):
 
 
 PHRASES = {
+    **everyday.PHRASES,
     "sign": "{+|-|*|+}",
     "comparison": "{<|>=|==|!=|>|<=}",
     "keepdims": "{|, keepdims=True}",
@@ -261,6 +264,10 @@ PRODUCTS = Family(
         "$new = xp.outer(xp.ravel($x)[:300], xp.ravel($t)[:$few])",
     ],
 )
+
+CONTRACTIONS = Family(_has_axes, everyday.CONTRACTIONS)
+
+EVERYDAY = Family(_has_axes, everyday.COMPOSITIONS)
 
 FALLBACKS = Family(
     _has_elements,

@@ -31,6 +31,7 @@ from lazyexpr.engine import writes
 from lazyexpr.engine.evaluation import evaluate
 from lazyexpr.engine.numbers import plain
 from lazyexpr.expression.layout import strided
+from lazyexpr.expression.observers import is_followed
 from lazyexpr.runtime import memory
 
 if TYPE_CHECKING:
@@ -89,6 +90,12 @@ def several_by_numpy(function: Callable[..., Any], *arguments: Any, **options: A
 
 def is_on_gpu(tensor: Handle) -> bool:
     return tensor._node.layout.device not in ("", "cpu")
+
+
+def can_fall_back(*values: Any) -> bool:
+    """For a choice between our way and NumPy's: whether NumPy's would serve at all."""
+    tensors = list(tensors_in(values))
+    return not any(map(is_on_gpu, tensors)) and not is_followed(*(tensor._node for tensor in tensors))
 
 
 class _Loan:

@@ -221,6 +221,11 @@ def constant(value: Any, layout: Layout) -> Node:
     return Node(CAST, (node_of(value),), layout)
 
 
+def placed(node: Node, device: str) -> Node:
+    """A known number belongs to no device until it has to have memory, or a conversion of its own."""
+    return node if node.layout.device else Node(CAST, (node,), dense((), node.layout.dtype, device))
+
+
 def _bounds(name: str, *bounds: Any) -> list[Any]:
     """As NumPy takes them, since the ends of a range are needed at once."""
     announce_fallback(name, bounds)

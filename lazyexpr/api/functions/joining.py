@@ -16,14 +16,14 @@ from lazyexpr.api.core.handle import CAST, Handle, owner, view_node, wrap
 from lazyexpr.api.core.maps import apply
 from lazyexpr.api.core.operands import announce_fallback, as_type, number_node, tensor_of
 from lazyexpr.api.functions import shapes
-from lazyexpr.api.functions.creation import constant
+from lazyexpr.api.functions.creation import constant, placed
 from lazyexpr.api.functions.gathers import gathered, positions_along
 from lazyexpr.dtypes import native, supported
 from lazyexpr.engine.evaluation import evaluate
 from lazyexpr.expression import views
 from lazyexpr.expression.layout import Layout, Shape, common_device, dense
 from lazyexpr.expression.node import Node
-from lazyexpr.expression.operations import SCALAR, Concat
+from lazyexpr.expression.operations import Concat
 
 if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor
@@ -116,8 +116,7 @@ concatenate = concat
 
 
 def _on_device(x: Tensor, device: str) -> Tensor:
-    """A known number belongs to no device until it has to have memory."""
-    return wrap(constant(x, dense((), x.dtype, device))) if x._node.op is SCALAR else x
+    return x if x._node.layout.device else wrap(placed(x._node, device))
 
 
 def stack(

@@ -1,4 +1,4 @@
-"""Products. Those of matrices are complex nodes, which a BLAS library computes on whole arrays."""
+"""Products. One of matrices goes to a BLAS library, on whole arrays, unless `contractions` does better."""
 
 from __future__ import annotations
 
@@ -10,9 +10,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from lazyexpr.api.core.assignment import deliver
+from lazyexpr.api.core.handle import CAST
 from lazyexpr.api.core.maps import apply
 from lazyexpr.api.core.operands import converted, node_of, tensor_of
-from lazyexpr.api.functions import reductions, shapes
+from lazyexpr.api.functions import contractions, reductions, shapes
 from lazyexpr.api.functions.creation import constant
 from lazyexpr.dtypes import F32, DType, is_bfloat16, native
 from lazyexpr.expression.layout import Shape, broadcast_shapes, common_device, dense, iteration_order
@@ -35,6 +36,12 @@ def _product(
     layout = dense(shape, dtype, common_device([left.layout, right.layout]), order)
     if not (left.layout.size and right.layout.size):
         return constant(0, layout)
+    pending = tuple(contractions.is_awaiting_a_kernel(node) for node in (left, right))
+    if function is np.matmul and contractions.is_better_fused(
+        left.layout.shape, right.layout.shape, dtype, pending
+    ):
+        product = contractions.fused_matmul(left, right, dtype)
+        return product if product.layout is layout else Node(CAST, (product,), layout)
     operands = tuple(node if node.layout.dtype == dtype else converted(node, dtype) for node in (left, right))
     return Node(Extern(function), operands, layout)
 
@@ -46,7 +53,7 @@ def _unwidened(product: Node, left: Node, right: Node) -> Node:
 
 
 def matmul_node(x1: Any, x2: Any, in_c_order: bool = False) -> Node:
-    left, right = node_of(x1), node_of(x2)
+    left, right = (x if isinstance(x, Node) else node_of(x) for x in (x1, x2))
     first, second = left.layout.shape, right.layout.shape
     if not first or not second:
         raise ValueError("matmul: an operand does not have enough dimensions; use * for scalars")

@@ -26,7 +26,7 @@ from lazyexpr.api.protocols.registry import LAZY
 from lazyexpr.engine.numbers import TracedNumber
 
 _NAMESAKES: tuple[Function, ...] = (
-    *(creation.astype, creation.copy, indexing.take, indexing.take_along_axis, products.dot, products.matmul),
+    *(creation.astype, creation.copy, indexing.take, indexing.take_along_axis, products.dot),
     *(elementwise.clip, elementwise.imag, elementwise.real, elementwise.round),
     *(joining.concat, joining.diff, joining.pad, joining.stack),
     *(rearranging.repeat, rearranging.roll, rearranging.tile, rearranging.tril, rearranging.triu),

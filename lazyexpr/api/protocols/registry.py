@@ -20,6 +20,7 @@ class Work(enum.Enum):
 
     ELEMENTWISE = enum.auto()  # makes a new array; a selection under a mask may stay one
     COMPUTES = enum.auto()  # makes a new array, and only reads its arguments
+    MULTIPLIES = enum.auto()  # the same, for a product of matrices, which a BLAS takes unless it fuses
     REDUCES = enum.auto()  # the same, and leaves nothing that could be fused into later work
     SWEEPS = enum.auto()  # the same, and NumPy is as quick at any size, unless there is pending work to fuse
     UPDATES = enum.auto()  # writes to its first argument, element by element
@@ -30,9 +31,10 @@ class Work(enum.Enum):
 
 LAZY: dict[Function, Function] = {}  # ours for each of NumPy's
 WORK: dict[str, Work] = {}  # by the name of a function or method; the others may do anything
+SLOW_TO_BUILD: set[Function] = set()  # ours takes so much Python that it pays only on larger arrays
 
 
-def serves(*theirs: Function, work: Work | None = None) -> Callable[[_F], _F]:
+def serves(*theirs: Function, work: Work | None = None, is_slow: bool = False) -> Callable[[_F], _F]:
     """Enter a function as ours for these of NumPy's, or by default for its namesake."""
 
     def enter(ours: _F) -> _F:
@@ -40,6 +42,8 @@ def serves(*theirs: Function, work: Work | None = None) -> Callable[[_F], _F]:
             LAZY[function] = ours
             if work:
                 WORK[function.__name__] = work
+            if is_slow:
+                SLOW_TO_BUILD.add(function)
         return ours
 
     return enter

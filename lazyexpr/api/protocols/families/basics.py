@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from lazyexpr.api.core.arguments import as_order
-from lazyexpr.api.core.handle import Handle, owner, result
-from lazyexpr.api.core.maps import root_of_size
+from lazyexpr.api.core.handle import Handle, owner
 from lazyexpr.api.core.numpy_calls import Function
 from lazyexpr.api.core.operands import tensor_of
 from lazyexpr.api.functions import creation, elementwise, joining, rearranging, reductions, shapes
@@ -175,19 +174,3 @@ def meshgrid(*vectors: Any, copy: bool = True, sparse: bool = False, indexing: s
     if sparse:
         return tuple(map(rearranging.lazy_copy, rearranging.open_grid(vectors, indexing)))
     return rearranging.meshgrid(*vectors, indexing=indexing)
-
-
-def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    """The Euclidean norm, and the 1- and infinity-norms of vectors."""
-    if x.dtype not in (np.float32, np.float64) or not x.size or isinstance(axis, tuple):
-        return NotImplemented
-    if ord is not None and axis is None and x.ndim != 1:
-        return NotImplemented
-    if ord in (None, 2):
-        return result(root_of_size(reductions.sum(x * x, axis, keepdims=keepdims)._node))
-    if ord in (1, np.inf):
-        return (reductions.sum if ord == 1 else reductions.max)(abs(x), axis, keepdims=keepdims)
-    return NotImplemented
-
-
-LAZY[np.linalg.norm] = _norm
