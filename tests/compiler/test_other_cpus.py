@@ -21,14 +21,30 @@ MACHINES = {
         r"f(add|mul|mla)\s+v\d+\.(4s|2d)",
     ),
 }
+LANE_THROUGH_AN_INTEGER = re.compile(r"mov\s+([wx]\d+, v\d|v\d+\.\w\[\d+\], [wx])")
+SCALAR_ARITHMETIC = re.compile(r"\bf(add|sub|mul|div|sqrt|madd|cmp|csel)\s+[sd]\d")
+
+
+def assembly_of(name, workload, monkeypatch):
+    machine, _ = MACHINES[name]
+    monkeypatch.setattr(compiler, "instructions", lambda: InstructionSet.of(machine.triple, machine.features))
+    inputs = [lx.asarray(np.zeros(shape, workload.dtype), copy=False) for shape in workload.shapes]
+    return jit.assembly(lx.explain(*workload.run(lx, *inputs)).kernels[0].llvm_ir, machine)
 
 
 @pytest.mark.parametrize("name", MACHINES)
 @pytest.mark.parametrize("workload", WORKLOADS, ids=lambda workload: workload.name)
 def test_full_width_arithmetic_and_no_library_calls(name, workload, monkeypatch):
-    machine, vector_arithmetic = MACHINES[name]
-    monkeypatch.setattr(compiler, "instructions", lambda: InstructionSet.of(machine.triple, machine.features))
-    inputs = [lx.asarray(np.zeros(shape, workload.dtype)) for shape in workload.shapes]
-    assembly = jit.assembly(lx.explain(*workload.run(lx, *inputs)).kernels[0].llvm_ir, machine)
-    assert re.search(vector_arithmetic, assembly)
+    assembly = assembly_of(name, workload, monkeypatch)
+    assert re.search(MACHINES[name][1], assembly)
     assert not re.search(r"\b(exp|log|sin|cos|asin|tanh|sqrt|fma|floor|rint|roundeven)f?\b", assembly)
+    if name == "neon":
+        kernel = assembly.partition(".Lfunc_end0")[0]  # without the functions for rare arguments
+        assert not LANE_THROUGH_AN_INTEGER.search(kernel)
+        assert workload.group != "map" or not SCALAR_ARITHMETIC.search(kernel)  # a fold ends in scalars
+
+
+@pytest.mark.parametrize(("name", "instruction"), [("softmax", "fmax"), ("nearest_centre", "fmin")])
+def test_neon_folds_an_extremum_with_its_own_instruction(name, instruction, monkeypatch):
+    (workload,) = [each for each in WORKLOADS if each.name == name]
+    assert re.search(rf"{instruction}\s+v\d+\.4s", assembly_of("neon", workload, monkeypatch))

@@ -46,15 +46,23 @@ def sign(x: Value) -> Value:
     return select(x.eq(0), 0, select(x.is_nan(), x, signed_one(x)))
 
 
-# Between zeros of opposite sign these four give the second, as NumPy's vector loops do on x86.
+# Between zeros of opposite sign, a comparison gives the second, as NumPy's vector loops do on x86.
 
 
-def maximum(a: Value, b: Value) -> Value:
+def _larger(a: Value, b: Value) -> Value:
     return select(a.is_nan(), a, a.max(b))
 
 
-def minimum(a: Value, b: Value) -> Value:
+def _smaller(a: Value, b: Value) -> Value:
     return select(a.is_nan(), a, a.min(b))
+
+
+def maximum(a: Value, b: Value) -> Value:
+    return a.intrinsic("maximum", b) if a.builder.module.features.nan_extrema else _larger(a, b)
+
+
+def minimum(a: Value, b: Value) -> Value:
+    return a.intrinsic("minimum", b) if a.builder.module.features.nan_extrema else _smaller(a, b)
 
 
 def fmax(a: Value, b: Value) -> Value:
@@ -67,7 +75,7 @@ def fmin(a: Value, b: Value) -> Value:
 
 def clip(x: Value, low: Value, high: Value) -> Value:
     """A zero that equals a bound keeps its own sign, as it does in NumPy between scalar bounds."""
-    return minimum(high, maximum(low, x))
+    return _smaller(high, _larger(low, x))
 
 
 def step_bits(bits: Value, x: Value, toward: Value) -> Value:

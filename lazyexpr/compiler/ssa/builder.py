@@ -16,6 +16,7 @@ class Features(NamedTuple):
 
     half_conversions: bool = False  # float16 to and from float32 is an instruction, not a library call
     attributes: str = "nounwind"  # shared by every function, so that they agree on how vectors are passed
+    nan_extrema: bool = False  # a maximum that passes on a NaN is one instruction
 
 
 class Module:

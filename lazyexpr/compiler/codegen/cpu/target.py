@@ -42,7 +42,7 @@ class CpuTarget(Target):
         self.instructions = instructions
         bits = instructions.vector_bytes * 8
         attributes = f'nounwind "min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'
-        module = Module(Features(instructions.half_conversions, attributes))
+        module = Module(Features(instructions.half_conversions, attributes, nan_extrema=instructions.is_arm))
         self.builder = module.function(ENTRY, [(POINTER, 1), (POINTER, 1)])
         self._block, share = self.builder.parameters
         self.scratch = share.load(POINTER)
