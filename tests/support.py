@@ -1,15 +1,41 @@
 """What lets one test body run on every device."""
 
+import ctypes
 import functools
 import os
 import shutil
 import subprocess
+import sys
 
 import numpy as np
+import pytest
 
 import lazyexpr as lx
 
 _CREATION = {"empty", "zeros", "ones", "full", "arange", "linspace", "eye"}
+
+IS_WINDOWS = sys.platform == "win32"
+
+
+def not_on_windows(reason):
+    return pytest.mark.skipif(IS_WINDOWS, reason=f"Windows {reason}")
+
+
+needs_fork = not_on_windows("has no fork")
+
+
+def let_others_write(path):
+    if not IS_WINDOWS:
+        path.chmod(0o666)
+        return
+    security, record, everybody, access_list = (
+        ctypes.WinDLL("advapi32"),
+        ctypes.c_void_p(),
+        "D:(A;;FA;;;WD)",
+        4,
+    )
+    security.ConvertStringSecurityDescriptorToSecurityDescriptorW(everybody, 1, ctypes.byref(record), None)
+    assert security.SetFileSecurityW(str(path), access_list, record)
 
 
 class Namespace:

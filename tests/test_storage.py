@@ -18,7 +18,7 @@ from numpy.testing import assert_array_equal
 import lazyexpr as lx
 from lazyexpr.dtypes import SUPPORTED
 from lazyexpr.io import load_mshadow, save_mshadow
-from tests.support import host
+from tests.support import host, not_on_windows
 
 A = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
 ARRAYS = [A, A.T, A[:, ::-2], A[:0], A[0, 0, 1, ...], A.astype(">i2"), A > 3, A * 1j]
@@ -163,6 +163,7 @@ def test_a_failed_save_leaves_the_old_file_whole(tmp_path, tmp_path_factory, mon
     assert list(tmp_path.iterdir()) == [path]
 
 
+@not_on_windows("has no such modes, and its symbolic links need a privilege")
 def test_a_save_keeps_links_and_permissions(tmp_path):
     (real := tmp_path / "real.npy").touch(0o600)
     (link := tmp_path / "link.npy").symlink_to(real)
@@ -179,6 +180,7 @@ def test_a_save_keeps_hard_links(tmp_path, old):
     assert sorted(tmp_path.iterdir()) == [path, twin]
 
 
+@not_on_windows("saves into the file itself")
 @pytest.mark.parametrize("may_give_away", [True, False])
 def test_a_save_keeps_the_owner(tmp_path, monkeypatch, may_give_away):
     def refuse(*_):
@@ -315,6 +317,7 @@ def test_a_raw_stream_may_take_a_little_at_a_time(save):
     assert stream.taken == saved(save, A)
 
 
+@pytest.mark.skipif(not hasattr(os, "set_blocking"), reason="it came to Windows in Python 3.12")
 @SAVERS
 def test_a_full_pipe_that_does_not_block_raises(save):
     reading, writing = os.pipe()

@@ -92,7 +92,7 @@ def _described_by(owner: mmap.mmap, wrapper: object) -> Map:
     start = np.frombuffer(owner, np.uint8).ctypes.data
     if not (isinstance(wrapper, np.memmap) and wrapper.filename and os.path.exists(wrapper.filename)):
         return Map(start, start + len(owner), None, writes_through=True)
-    status = os.stat(wrapper.filename)
+    status = system.file_status(wrapper.filename)
     return Map(start, start + len(owner), (status.st_dev, status.st_ino), wrapper.mode in ("r+", "w+"))
 
 

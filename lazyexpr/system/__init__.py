@@ -35,6 +35,7 @@ restore_signal_action = _host.restore_signal_action
 # Files.
 cache_home = _host.cache_home
 is_private = _host.is_private
+file_status = _host.file_status
 changed_at = _host.changed_at
 make_private = _host.make_private
 make_alike = _host.make_alike

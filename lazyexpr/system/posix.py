@@ -94,6 +94,11 @@ def is_private(descriptor: int) -> bool:
     return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 
+def file_status(path: str) -> os.stat_result:
+    """With the device and the inode, which tell whether two files are one."""
+    return os.stat(path)
+
+
 def changed_at(status: os.stat_result) -> int:
     """When the file last changed, as `time.time_ns` counts. Installers backdate `st_mtime`."""
     return status.st_ctime_ns

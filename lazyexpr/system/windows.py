@@ -87,6 +87,12 @@ def cache_home() -> str:
     return os.environ.get("LOCALAPPDATA") or os.path.expanduser(r"~\AppData\Local")
 
 
+def file_status(path: str) -> os.stat_result:
+    """For a file that is in use, `os.stat` may fall back on its folder's entry, which has no inode."""
+    with open(path, "rb") as file:
+        return os.fstat(file.fileno())
+
+
 def changed_at(status: os.stat_result) -> int:
     """`st_ctime` is when the file was made, and an edit leaves it alone."""
     return max(status.st_ctime_ns, status.st_mtime_ns)

@@ -83,6 +83,8 @@ def assert_identical(got, want, label, operands=(), signed_zeros=True):
 def check_exactly(calls):
     for (name, operands), got in zip(calls, compute(calls), strict=True):
         want = OPERATORS[name].reference(*operands)
+        if name == "reciprocal" and want.dtype.kind in "iu":  # on ARM, NumPy's 1 / 0 depends on its place
+            want = np.array([np.reciprocal(x) for x in operands[0]])
         assert_identical(got, want, name, operands, signed_zeros=name not in EITHER_ZERO)
 
 

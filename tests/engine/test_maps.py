@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 import lazyexpr as lx
 from lazyexpr.io import load_mshadow, save_mshadow
 from lazyexpr.runtime import maps
-from tests.support import host
+from tests.support import IS_WINDOWS, host, not_on_windows
 
 A = np.arange(250_000.0).reshape(500, 500)
 HEADER_BYTES = 128
@@ -145,7 +145,7 @@ def test_a_save_over_a_map_keeps_its_header_and_order(path, version):
 
 @pytest.mark.parametrize("new", [A[:3], A.reshape(-1), A.astype(np.int64), np.tile(A, 2)], ids=range(4))
 def test_another_layout_is_refused_while_a_map_could_write(path, new):
-    mapped = lx.load(path, "r+")
+    mapped = lx.load(path, "r" if IS_WINDOWS else "r+")  # there any map is in the way
     pending, cycle = mapped + 1, [mapped]
     cycle.append(cycle)
     with pytest.raises(ValueError, match="while it is mapped"):
@@ -159,6 +159,7 @@ def test_another_layout_is_refused_while_a_map_could_write(path, new):
     assert_array_equal(host(pending), 2 * A + 1)
 
 
+@not_on_windows("cannot replace a file that is mapped")
 @pytest.mark.parametrize("mode", ["r", "c"])
 def test_a_map_that_cannot_write_keeps_the_old_contents_under_another_layout(path, mode):
     mapped = lx.load(path, mode)
@@ -197,6 +198,11 @@ def test_a_save_to_a_stream_of_a_mapped_file(path):
         lx.save(stream, mapped[::-1])
     assert_array_equal(host(pending), A * 2)
     assert_array_equal(host(mapped), A[::-1])
+
+
+@not_on_windows("does not let a mapped file be emptied")
+def test_a_save_to_a_stream_that_has_emptied_a_mapped_file(path):
+    mapped = lx.load(path, "r+")
     pending = mapped * 2
     with open(path, "wb") as stream, pytest.raises(ValueError, match="emptied"):
         lx.save(stream, pending)

@@ -11,7 +11,7 @@ import pytest
 
 import lazyexpr as lx
 from tests.checks import assert_same, counting, noise, thread_count
-from tests.support import host
+from tests.support import host, not_on_windows
 
 SMALL, LARGE = 12, 300_001
 
@@ -223,11 +223,15 @@ def test_a_pullback_does_not_read_changed_memory():
     assert_same(pullback(lx.ones(SMALL))[0], np.ones(SMALL))
 
 
-def test_a_map_that_was_closed_or_cut_short_is_not_read(tmp_path):
+def test_a_map_that_was_closed_is_not_read():
     memory = mmap.mmap(-1, 8 * LARGE)
     y = lx.asarray(np.ndarray(LARGE, buffer=memory)) + 1
     memory.close()
     refused(y)
+
+
+@not_on_windows("does not let a mapped file be cut short")
+def test_a_map_that_was_cut_short_is_not_read(tmp_path):
     np.save(path := tmp_path / "a.npy", np.ones(LARGE))
     y = lx.load(path, mmap_mode="r") + 1
     np.save(path, np.ones(1))

@@ -8,17 +8,26 @@ from unittest import mock
 import numpy as np
 
 from lazyexpr.runtime import pool
+from tests.support import IS_WINDOWS
 
-_libc = ctypes.CDLL(None, use_errno=True)
+_libc = None if IS_WINDOWS else ctypes.CDLL(None, use_errno=True)
+
+
+def _forbid(address):
+    page = ctypes.c_void_p(address), ctypes.c_size_t(mmap.PAGESIZE)
+    if IS_WINDOWS:
+        no_access = 1
+        assert ctypes.windll.kernel32.VirtualProtect(*page, no_access, ctypes.byref(ctypes.c_uint32()))
+    elif _libc.mprotect(*page, 0):
+        raise OSError(ctypes.get_errno(), "cannot protect a guard page")
 
 
 def guarded_bytes(count, at_end):
     page = mmap.PAGESIZE
     room = count + -count % page
-    region = np.frombuffer(mmap.mmap(-1, room + 2 * page, mmap.MAP_PRIVATE), np.uint8)
+    region = np.frombuffer(mmap.mmap(-1, room + 2 * page, access=mmap.ACCESS_COPY), np.uint8)
     for guard in (0, page + room):
-        if _libc.mprotect(ctypes.c_void_p(region.ctypes.data + guard), ctypes.c_size_t(page), 0):
-            raise OSError(ctypes.get_errno(), "cannot protect a guard page")
+        _forbid(region.ctypes.data + guard)
     start = page + (room - count) * at_end
     return region[start : start + count]
 

@@ -18,7 +18,7 @@ from tests.fuzz import thresholds
 from tests.fuzz.comparison import Comparison
 from tests.fuzz.machine import search
 from tests.isolation import isolated
-from tests.support import host
+from tests.support import host, needs_fork
 
 BUILDS = "quick", "tuned"
 
@@ -204,6 +204,7 @@ def test_a_process_that_ends_while_tuning_leaves_the_next_nothing_to_compile(tmp
     assert [run_python(program, **settings) for _ in range(2)] == ["2 1", "0 0"]
 
 
+@needs_fork
 @isolated(LAZYEXPR_CACHE_DIR=os.devnull, LAZYEXPR_BUILD="")
 def test_a_child_that_is_forked_while_a_tuner_waits_tunes_for_itself():
     x, go, emitter = lx.asarray(ramp(100_000), copy=True), threading.Event(), jit.emitter

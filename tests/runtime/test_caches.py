@@ -12,6 +12,7 @@ import pytest
 
 import lazyexpr as lx
 from lazyexpr.runtime import compiler, disk_cache, jit, pool, sources
+from tests.support import IS_WINDOWS, let_others_write
 
 PROGRAM = """
 import numpy as np, lazyexpr as lx
@@ -45,7 +46,8 @@ def test_processes_share_the_cache_and_a_later_one_compiles_nothing(cache):
     assert sum(map(compiles, [start(cache) for _ in range(3)])) >= 1
     assert len(entries(cache)) == 2  # a plan and its kernel
     assert compiles(start(cache)) == 0
-    assert all(path.stat().st_mode & 0o077 == 0 for path in [cache, *cache.rglob("*")])
+    if not IS_WINDOWS:  # where the modes mean nothing
+        assert all(path.stat().st_mode & 0o077 == 0 for path in [cache, *cache.rglob("*")])
 
 
 @pytest.mark.parametrize(
@@ -54,7 +56,7 @@ def test_processes_share_the_cache_and_a_later_one_compiles_nothing(cache):
         lambda path: path.write_bytes(b""),
         lambda path: path.write_bytes(path.read_bytes()[:-1]),
         lambda path: path.write_bytes(path.read_bytes().replace(b"good", b"evil")),
-        lambda path: path.chmod(0o666),
+        let_others_write,
     ],
 )
 def test_a_damaged_or_shared_entry_is_made_again(cache, damage):

@@ -18,7 +18,18 @@ from lazyexpr.engine.statements import forget
 from lazyexpr.runtime import disk_cache, interrupts, memory, pool
 from tests.checks import assert_same, ramp, thread_count
 from tests.isolation import isolated
-from tests.support import host
+from tests.support import IS_WINDOWS, host, not_on_windows
+
+# Windows has no alarm, and no signals for a program's own use. Any others serve, in the same order.
+ALARM = signal.SIGBREAK if IS_WINDOWS else signal.SIGALRM
+EARLIER, LATER = (signal.SIGTERM, signal.SIGBREAK) if IS_WINDOWS else (signal.SIGHUP, signal.SIGUSR2)
+
+
+def send_to_process(number):
+    if IS_WINDOWS:  # where `kill` would end it, and a handler runs on whichever thread the signal came by
+        signal.raise_signal(number)
+    else:
+        os.kill(os.getpid(), number)
 
 
 def expire(*_):
@@ -27,7 +38,7 @@ def expire(*_):
 
 RAISERS = {
     "SIGINT": (signal.default_int_handler, KeyboardInterrupt),
-    "SIGALRM": (expire, TimeoutError),
+    ALARM.name: (expire, TimeoutError),
 }
 
 
@@ -50,7 +61,7 @@ def interrupted(is_under_way, name="SIGINT"):
             time.sleep(0.005)
         time.sleep(0.02)
         sent.append(time.perf_counter())
-        os.kill(os.getpid(), signal.Signals[name])
+        send_to_process(signal.Signals[name])
 
     handler, exception = RAISERS[name]
     signal.signal(signal.Signals[name], handler)  # a background job inherits SIGINT ignored
@@ -75,7 +86,7 @@ ENDLESS = {
 }
 
 
-@pytest.mark.parametrize(("threads", "sent"), [(1, "SIGINT"), (3, "SIGINT"), (3, "SIGALRM")])
+@pytest.mark.parametrize(("threads", "sent"), [(1, "SIGINT"), (3, "SIGINT"), (3, ALARM.name)])
 @isolated()
 def test_a_signal_stops_any_kernel_and_leaves_no_thread_at_work(threads, sent):
     lx.set_num_threads(threads)
@@ -257,25 +268,25 @@ def test_a_signal_at_any_call_changes_no_other_tensor(scenario, name):
 
 def test_every_held_signal_is_delivered_even_if_an_earlier_handler_raises():
     seen = []
-    with handling(signal.SIGHUP, expire), handling(signal.SIGUSR2, lambda number, _: seen.append(number)):
+    with handling(EARLIER, expire), handling(LATER, lambda number, _: seen.append(number)):
         with pytest.raises(TimeoutError), interrupts.Deferred():
-            signal.raise_signal(signal.SIGUSR2)
-            signal.raise_signal(signal.SIGHUP)
+            signal.raise_signal(LATER)
+            signal.raise_signal(EARLIER)
             seen.append("the block ended")
-        assert signal.getsignal(signal.SIGHUP) is expire
-    assert seen == ["the block ended", signal.SIGUSR2]
+        assert signal.getsignal(EARLIER) is expire
+    assert seen == ["the block ended", LATER]
 
 
 def test_a_holder_that_was_left_in_place_passes_signals_on_and_is_then_removed():
-    with handling(signal.SIGALRM, expire):
+    with handling(ALARM, expire):
         with interrupts.Deferred():
-            holder = signal.getsignal(signal.SIGALRM)
-        signal.signal(signal.SIGALRM, holder)
+            holder = signal.getsignal(ALARM)
+        signal.signal(ALARM, holder)
         with pytest.raises(TimeoutError):
-            signal.raise_signal(signal.SIGALRM)
+            signal.raise_signal(ALARM)
         with interrupts.Deferred():
             pass
-        assert signal.getsignal(signal.SIGALRM) is expire
+        assert signal.getsignal(ALARM) is expire
 
 
 def test_two_timeouts_on_the_way_into_a_block_do_not_leave_ctrl_c_held():
@@ -289,10 +300,10 @@ def test_two_timeouts_on_the_way_into_a_block_do_not_leave_ctrl_c_held():
 
     def strike(*_):
         if isinstance(signal.getsignal(signal.SIGINT), interrupts.Deferred):
-            signal.raise_signal(signal.SIGALRM)
+            signal.raise_signal(ALARM)
 
     tracer = sys.gettrace()
-    with handling(signal.SIGINT, signal.default_int_handler), handling(signal.SIGALRM, first):
+    with handling(signal.SIGINT, signal.default_int_handler), handling(ALARM, first):
         with pytest.raises(TimeoutError):
             sys.setprofile(strike)
             interrupts.Deferred().__enter__()
@@ -309,12 +320,12 @@ def test_a_handler_that_returns_lets_long_work_go_on_and_may_set_another():
         has_run.set()
 
     def work(stop):
-        os.kill(os.getpid(), signal.SIGUSR1)
+        send_to_process(LATER)
         stops.append((has_run.wait(60), stop.value))
 
-    with handling(signal.SIGUSR1, once):
+    with handling(LATER, once):
         interrupts.run_stoppably([work])
-        assert signal.getsignal(signal.SIGUSR1) == signal.SIG_IGN
+        assert signal.getsignal(LATER) == signal.SIG_IGN
     assert stops == [(True, 0)]
 
 
@@ -322,22 +333,22 @@ def test_a_second_signal_waits_until_long_work_has_stopped():
     ended = []
 
     def work(stop):
-        os.kill(os.getpid(), signal.SIGALRM)
+        send_to_process(ALARM)
         while not stop.value:
             time.sleep(0.001)
-        os.kill(os.getpid(), signal.SIGALRM)
+        send_to_process(ALARM)
         time.sleep(0.05)
         ended.append(True)
 
-    with handling(signal.SIGALRM, expire), pytest.raises(TimeoutError):
+    with handling(ALARM, expire), pytest.raises(TimeoutError):
         interrupts.run_stoppably([work])
     assert ended
 
 
 @pytest.mark.parametrize("step", ["_read", "_write"])
 def test_the_disk_cache_does_not_take_a_timeout_for_a_fault_of_its_own(monkeypatch, step):
-    monkeypatch.setattr(disk_cache, step, lambda *_: signal.raise_signal(signal.SIGALRM))
-    with handling(signal.SIGALRM, expire), pytest.raises(TimeoutError):
+    monkeypatch.setattr(disk_cache, step, lambda *_: signal.raise_signal(ALARM))
+    with handling(ALARM, expire), pytest.raises(TimeoutError):
         disk_cache.cached("no kernel has this key", bytes)
 
 
@@ -387,6 +398,7 @@ def test_memory_error_at_any_allocation_changes_nothing(xp, scenario, monkeypatc
         assert_same(after, before)
 
 
+@not_on_windows("has no faulthandler.register")
 @isolated()
 def test_a_signal_handler_from_c_outlasts_a_write_that_holds_ctrl_c_back():
     signal.signal(signal.SIGINT, lambda *_: None)

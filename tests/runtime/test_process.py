@@ -18,6 +18,7 @@ from lazyexpr.engine.statements import forget
 from lazyexpr.runtime import compiler
 from tests.checks import assert_same, counting, ramp, run_python, thread_count
 from tests.isolation import isolated
+from tests.support import needs_fork
 
 
 @pytest.mark.parametrize(("threads", "size", "threaded"), [(1, 1_000_000, 0), (3, 1_000_000, 1), (3, 100, 0)])
@@ -93,7 +94,14 @@ def use_everything(x):
     assert lx.stats().threaded_launches > before.threaded_launches
 
 
-@pytest.mark.parametrize(("method", "children"), [("fork", 6), ("spawn", 1), ("forkserver", 1)])
+@pytest.mark.parametrize(
+    ("method", "children"),
+    [
+        pytest.param("fork", 6, marks=needs_fork),
+        ("spawn", 1),
+        pytest.param("forkserver", 1, marks=needs_fork),
+    ],
+)
 @isolated(LAZYEXPR_NUM_THREADS="3", LAZYEXPR_CACHE_DIR=os.devnull)
 def test_children_start_during_use_and_after_it(method, children):
     def start_child():
@@ -164,6 +172,7 @@ def test_an_exit_handler_may_wait_for_a_thread_that_computes():
     assert subprocess.check_output([sys.executable, "-c", code], text=True, timeout=120) == "5.0\n"
 
 
+@needs_fork
 def test_a_forked_child_starts_workers_of_its_own():
     printed = run_python(
         """
