@@ -6,12 +6,13 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _MAP_TABLE = "/proc/self/maps"
 
 HAS_MAP_TABLE = sys.platform == "linux" and os.path.exists(_MAP_TABLE)
 current_cpu: Callable[[], int] | None = None
+_libc: Any = None
 
 if sys.platform == "linux":
     _libc = ctypes.PyDLL(None)
@@ -21,6 +22,8 @@ if sys.platform == "linux":
 
 def keep_off(cpu: int, threads: list[int]) -> None:
     """Let these threads run wherever the calling one may, but for one CPU."""
+    if sys.platform != "linux":
+        return
     allowed = os.sched_getaffinity(0)
     bits = sum(1 << other for other in allowed - {cpu} or allowed)
     mask = bits.to_bytes(max(allowed) // 64 * 8 + 8, "little")

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from ctypes import byref, c_size_t, c_void_p
 from typing import Any
 
-from lazyexpr.system.windows_access import is_private as is_private
+from lazyexpr.system import windows_access
 
 assert sys.platform == "win32"  # elsewhere the type checker stops here
 
@@ -22,6 +22,8 @@ _STACK_SIZE_PARAM_IS_A_RESERVATION = 0x10000
 _SIG_GET = c_void_p(2)
 
 CATCHABLE_SIGNALS: list[int] = sorted(_signal.valid_signals())
+
+is_private = windows_access.is_private
 
 
 def at_fork(**hooks: Callable[[], object]) -> None:
