@@ -198,13 +198,25 @@ class CpuTarget(Target):
             self._lane_pointer(place, index).store(element)
 
     def _stream(self, pointer: Value, packed: Value) -> None:
+        """In whole registers if the address allows, or else in pieces, or else through the cache."""
         self._has_streamed = True
-        address = self.address(pointer)
-        streamed = f"store {packed}, {pointer}, align {_STREAMING_ALIGNMENT}, !nontemporal !{{i32 1}}"
-        is_misaligned = (address & (_STREAMING_ALIGNMENT - 1)).ne(0)
-        # Volatile, or LLVM would merge the two stores into a plain one.
-        plain = f"store volatile {packed}, {pointer}, align 1"
-        self.builder.either(is_misaligned, lambda: self.builder.do(plain), lambda: self.builder.do(streamed))
+        builder, address = self.builder, self.address(pointer)
+        widest = min(self.instructions.vector_bytes, packed.lanes * packed.dtype.itemsize)
+
+        def store(alignments: list[int]) -> None:
+            if not alignments:  # volatile, or LLVM would merge all the stores into a plain one
+                builder.do(f"store volatile {packed}, {pointer}, align 1")
+                return
+            builder.either(
+                (address & (alignments[0] - 1)).ne(0),
+                lambda: store(alignments[1:]),
+                lambda: builder.do(
+                    f"store {packed}, {pointer}, align {alignments[0]}, !nontemporal !{{i32 1}}"
+                ),
+                rare=True,
+            )
+
+        store(sorted({widest, _STREAMING_ALIGNMENT}, reverse=True))
 
     def address(self, pointer: Value) -> Value:
         return self.builder.emit(f"ptrtoint {pointer} to i64", I64)
