@@ -59,6 +59,7 @@ np.convolve(v, v[0]), np.convolve(w, w, "same")
 np.correlate(s, v), np.correlate(w, s, "same"), np.correlate(w, v, "full"), np.correlate(s, w[:2], "same")
 np.convolve(s, s[:18], "same"), np.correlate(s[:20], s, "full"), np.correlate(s, s)
 np.corrcoef(a.real), np.corrcoef(s.real, s.real[::-1]), np.einsum(",i", 2, w), np.einsum("", v[0])
+np.linalg.multi_dot([a, b.T, a]), np.linalg.multi_dot([w, a, b.T, a, v]), np.linalg.multi_dot([a, v])
 np.sinc(a), np.angle(a), np.angle(v, deg=True), np.sinc(a[:0])
 *np.split(a * b, 2), *np.array_split(a * b, 3, 1), *np.hsplit(a, [1, -1, 9])
 *np.dsplit(c, 2), *np.vsplit(a, 1)
@@ -165,6 +166,8 @@ np.einsum(a, [0, 99])
 np.einsum("ij,ij", a, b, dtype="f4")
 np.einsum("ij,ij->i", a, b, out=v)
 np.inner(a, w)
+np.linalg.multi_dot([a, b, v])
+np.linalg.multi_dot([a, v, v])
 np.vdot(a, v)
 np.vecdot(a, w)
 np.matvec(v, v)
@@ -224,6 +227,14 @@ def test_what_is_written_to(xp, source):
     readers = [x + 0 for x in ours]
     function(source)(*theirs), function(source)(*ours)
     assert_close([*ours, *readers], [*theirs, *arrays(kind="wild")])
+
+
+@pytest.mark.parametrize("source", SMOOTH + OTHERS)
+def test_a_pending_operand_is_still_known_by_its_own_tensor(source):
+    """The write barrier finds the readers that it must protect through that link."""
+    operands = [lx.asarray(x, copy=True) * 1 for x in arrays()]
+    function(source)(*operands)
+    assert all(x._node.handle() is x for x in operands)
 
 
 def test_a_chain_of_products_is_taken_in_a_cheap_order(monkeypatch):

@@ -18,6 +18,7 @@ CONTRACTIONS = [
     "$new = everyday.einsum('...ij,...kj,...kl->...{il|li|l}', $x, $like, $x).copy()",
     "$new = everyday.{inner($x, $like[..., :3, :]).copy()|vdot($x, $like)|vecdot($x, $like, axis=$axis)}",
     "$new = everyday.{matvec($x, $like[..., 0, :])|vecmat($like[..., 0], $x)}.copy()",
+    "$new = everyday.linalg.multi_dot([$x, $like.T, $x])",
     "$new = everyday.trace($x, {0|1|-2}, $axis, $axis2)",
     "$new = everyday.cross($x[..., :3], $like[..., -3:]{|, axisc=0})",
     "$new = everyday.kron($x[..., :5], xp.ravel($t)[:$few]).copy()",
@@ -43,7 +44,7 @@ COMPOSITIONS = [
 PHRASES = {"line": "xp.ravel($x)", "taps": "xp.ravel($t)[:$few]"}
 
 _SUMS = {"einsum", "inner", "vdot", "vecdot", "matvec", "vecmat", "trace", "convolve", "correlate"}
-_SUMS |= {"average", "trapezoid"}
+_SUMS |= {"average", "trapezoid", "multi_dot"}
 
 
 def _arrays(values):
@@ -55,13 +56,17 @@ def _arrays(values):
 
 
 class Guarded:
-    linalg = np.linalg
+    def __init__(self, module=np):
+        self._module = module
 
     def __getattr__(self, name):
+        if name == "linalg":
+            return Guarded(np.linalg)
+
         def call(*arguments, **options):
             arrays = list(_arrays(arguments))
             require([not is_bfloat16(x.dtype) for x in arrays])  # which NumPy takes for raw bytes here
-            if name in ("einsum", "inner"):
+            if name in ("einsum", "inner", "multi_dot"):
                 require(max(arrays[0].shape[-2:], default=0) <= _LONGEST_SIDE)
             if name in ("diag", "cross"):  # a vector becomes a square; NumPy computes those of two elements
                 require(arrays[0].ndim != 1 or arrays[0].size <= _LONGEST_SIDE)
@@ -77,7 +82,7 @@ class Guarded:
                 require([x.dtype.kind != "c" for x in arrays])
             if name == "sinc":  # NumPy rounds each step
                 require(not is_half(np.sinc(arrays[0]).dtype))
-            result = getattr(np, name)(*arguments, **options)
+            result = getattr(self._module, name)(*arguments, **options)
             if name in _SUMS:
                 require_exact_sums(arrays, np.asarray(result).dtype)
             return result

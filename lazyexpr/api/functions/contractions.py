@@ -29,7 +29,8 @@ _AS_QUICK_AS_A_STORE = 3  # terms for each element of the result
 
 def is_awaiting_a_kernel(node: Node) -> bool:
     """Whether it would be stored only for a library to read it."""
-    source = node.inputs[0] if isinstance(node.op, Reindex) else node
+    inputs = node.inputs  # which another thread may be about to drop
+    source = inputs[0] if inputs and isinstance(node.op, Reindex) else node
     return source.op is not LOAD and not isinstance(source.op, Extern)
 
 

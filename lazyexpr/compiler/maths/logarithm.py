@@ -107,3 +107,22 @@ def log1p_of_double_word(x: DoubleWord) -> Value:
     f = select(e.eq(0), x.high, f)
     lost = select(e.eq(0), 0, x.high - (whole - 1))
     return _natural(e, f, fma(e, LN_2[f.bits][1], (lost + x.low) / whole))
+
+
+def _unrounded(e: Value, f: Value, small: Value) -> DoubleWord:
+    """`_natural`, and what its last two roundings lost, if it is finite."""
+    rest = _beyond_linear(f, fma(e, LN_2[f.bits][1], small))
+    high = fma(e, LN_2[f.bits][0], f + rest)
+    return DoubleWord(high, (fma(e, LN_2[f.bits][0], -high) + f) + rest)
+
+
+def unrounded_log(x: Value) -> DoubleWord:
+    return _unrounded(*decompose(x), x.like(0))
+
+
+def unrounded_log1p(x: Value) -> DoubleWord:
+    whole = x + 1
+    e, f = decompose(whole)
+    lost = ((x - (whole - 1)) / whole).min(1).max(-1)
+    high, low = _unrounded(e, select(e.eq(0), x, f), select(e.eq(0), 0, lost))
+    return DoubleWord(copysign(high, x), low)

@@ -1,6 +1,6 @@
 """The error function and the normal distribution, the logistic function, and weighted logarithms.
 
-Those that need a logarithm of more than the usual digits work in float64, whatever their operands.
+`ndtri` needs a logarithm of more than the usual digits, so it works in float64 whatever its operand.
 """
 
 import math
@@ -16,7 +16,6 @@ from lazyexpr.compiler.maths.coefficients import (
 )
 from lazyexpr.compiler.maths.double_word import (
     DoubleWord,
-    exact_sum,
     ordered_sum,
     precise_polynomial,
     product,
@@ -25,11 +24,11 @@ from lazyexpr.compiler.maths.double_word import (
     times,
 )
 from lazyexpr.compiler.maths.exponential import exp2_in_range, exp_of_negative, times_exp_of_negative
-from lazyexpr.compiler.maths.logarithm import log, log1p, log_of_double_word
+from lazyexpr.compiler.maths.logarithm import log_of_double_word, unrounded_log, unrounded_log1p
 from lazyexpr.compiler.maths.power import double_word_log
 from lazyexpr.compiler.maths.primitives import at_most, copysign, patched, polynomial
 from lazyexpr.compiler.ssa import Value, fma, select
-from lazyexpr.dtypes import F32, F64
+from lazyexpr.dtypes import F64
 
 _ERF_ROUNDS_TO_ONE = {32: 4, 64: 6}
 _ERFC_ROUNDS_TO_ZERO = {32: 11, 64: 28}
@@ -98,31 +97,20 @@ def logit(p: Value) -> Value:
     return log_of_double_word(quotient(DoubleWord(p, p.like(0)), ordered_sum(1, -p)))
 
 
-def _weighted(x: Value, y: Value, logarithm: Value) -> Value:
-    return select(x.eq(0) & ~y.is_nan(), 0, logarithm.to(x.dtype))
-
-
-def _times_logarithm(x: Value, argument: Value, logarithm: DoubleWord) -> Value:
-    """Rounded once. `logarithm` need only be right where it is finite."""
-    at_the_ends = select(argument.eq(0), -math.inf, select(argument > 0, argument, math.nan))
-    plain = x * select((argument > 0) & (argument < math.inf), logarithm.high, at_the_ends)
-    return select(plain.ne(0) & (abs(plain) < math.inf), fma(x, logarithm.high, x * logarithm.low), plain)
+def _weighted(x: Value, y: Value, logarithm: DoubleWord) -> Value:
+    """Rounding the logarithm first could cost more than 2 ulp in all."""
+    plain = x * logarithm.high
+    is_ordinary = plain.ne(0) & (abs(plain) < math.inf)
+    value = select(is_ordinary, fma(x, logarithm.high, x * logarithm.low), plain)
+    return select(x.eq(0) & ~y.is_nan(), 0, value)
 
 
 def xlogy(x: Value, y: Value) -> Value:
-    if x.dtype == F32:
-        return _weighted(x, y, x.to(F64) * log(y.to(F64)))
-    return _weighted(x, y, _times_logarithm(x, y, ordered_sum(*double_word_log(y))))
+    return _weighted(x, y, unrounded_log(y))
 
 
 def xlog1py(x: Value, y: Value) -> Value:
-    if x.dtype == F32:
-        return _weighted(x, y, x.to(F64) * log1p(y.to(F64)))
-    whole = exact_sum(y, y.like(1))
-    high, low = precise_log(whole)
-    is_tiny = abs(y) < 2.0**-30  # then the low word of 1 + y is too much of the answer
-    logarithm = DoubleWord(select(is_tiny, y, high), select(is_tiny, y * y * -0.5, low))
-    return _weighted(x, y, _times_logarithm(x, whole.high, logarithm))
+    return _weighted(x, y, unrounded_log1p(y))
 
 
 def sigmoid(x: Value) -> Value:

@@ -40,9 +40,9 @@ SPECIAL_FUNCTIONS = [
     _real("gammaln", references.gammaln, "The logarithm of the gamma function's absolute value.",
           log_gamma.gammaln, 160,
           lambda m, g, x: g * slopes.digamma(m, x)),
-    _real("xlogy", references.xlogy, "x1 * log(x2), and 0 where x1 is 0.", special.xlogy, 65,
+    _real("xlogy", references.xlogy, "x1 * log(x2), and 0 where x1 is 0.", special.xlogy, 35,
           lambda m, g, x2: g * m.log(x2), lambda m, g, x1, x2: g * slopes.weight_over(m, x1, x2)),
-    _real("xlog1py", references.xlog1py, "x1 * log1p(x2), and 0 where x1 is 0.", special.xlog1py, 80,
+    _real("xlog1py", references.xlog1py, "x1 * log1p(x2), and 0 where x1 is 0.", special.xlog1py, 45,
           lambda m, g, x2: g * m.log1p(x2), lambda m, g, x1, x2: g * slopes.weight_over(m, x1, 1 + x2)),
 ]
 # fmt: on

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import itertools
 import math
 import operator
 import re
@@ -19,7 +20,7 @@ from lazyexpr.api.core.handle import CAST, result, view, view_node
 from lazyexpr.api.core.operands import as_type, converted, tensor_of, viewed_tensor
 from lazyexpr.api.functions import contractions, products, reductions
 from lazyexpr.api.functions.creation import constant, placed
-from lazyexpr.api.protocols.registry import serves
+from lazyexpr.api.protocols.registry import Work, serves
 from lazyexpr.dtypes import DType, native, supported
 from lazyexpr.expression import views
 from lazyexpr.expression.layout import Shape, common_device, dense, iteration_order
@@ -232,3 +233,20 @@ def einsum(
     if node.layout is not layout or isinstance(node.op, Reindex) or any(node is x._node for x in tensors):
         node = Node(CAST, (node,), layout)
     return deliver(node, out, "einsum", broadcasts=False)
+
+
+@serves(np.linalg.multi_dot, work=Work.REDUCES, is_slow=True)
+def multi_dot(arrays: Sequence[Any], *, out: Any = None) -> Any:
+    """The ends of the chain may be vectors."""
+    tensors = list(map(tensor_of, arrays))
+    if len(tensors) == 2:
+        return products.dot(tensors[0], tensors[1], out)
+    labels = [[place, place + 1] for place in range(len(tensors))]
+    if not 2 < len(tensors) < len(_LETTERS) or out is not None:
+        return NotImplemented
+    labels[0], labels[-1] = labels[0][-tensors[0].ndim :], labels[-1][: tensors[-1].ndim]
+    if any(x.ndim != len(each) for x, each in zip(tensors, labels, strict=True)):
+        return NotImplemented
+    if any(left.shape[-1] != right.shape[0] for left, right in itertools.pairwise(tensors)):
+        raise ValueError(f"multi_dot: the shapes {[x.shape for x in tensors]} are not aligned")
+    return einsum(*itertools.chain(*zip(tensors, labels, strict=True)), order="C")

@@ -19,7 +19,7 @@ from lazyexpr.dtypes import native
 serves(np.matmul, np.linalg.matmul)(products.matmul)
 serves(np.diagonal, is_slow=True)(diagonals.diagonal)
 serves(np.trace, work=Work.SWEEPS)(diagonals.trace)
-serves(np.tensordot, np.linalg.tensordot, work=Work.SWEEPS, is_slow=True)(products.tensordot)
+serves(np.tensordot, np.linalg.tensordot, work=Work.REDUCES, is_slow=True)(products.tensordot)
 serves(np.linalg.outer)(vectors.outer)
 serves(np.linalg.cross)(vectors.cross)
 serves(np.linalg.vector_norm, work=Work.REDUCES)(norms.vector_norm)
@@ -49,17 +49,17 @@ def _column(x: Any, name: str, matrices: Any) -> Any:
     return x[..., None]
 
 
-@serves(work=Work.SWEEPS, is_slow=True)
+@serves(work=Work.REDUCES, is_slow=True)
 def matvec(x1: Any, x2: Any, /, out: Any = None) -> Any:
     return _as_ufunc(products.matmul(x1, _column(x2, "matvec", x1))[..., 0], out)
 
 
-@serves(work=Work.SWEEPS, is_slow=True)
+@serves(work=Work.REDUCES, is_slow=True)
 def vecmat(x1: Any, x2: Any, /, out: Any = None) -> Any:
     return _as_ufunc(products.matmul(_column(_conjugated(x1), "vecmat", x2).mT, x2)[..., 0, :], out)
 
 
-@serves(work=Work.SWEEPS, is_slow=True)
+@serves(work=Work.REDUCES, is_slow=True)
 def vdot(a: Any, b: Any, /) -> Any:
     left, right = _conjugated(a), tensor_of(b)
     if left.size != right.size:
@@ -67,7 +67,7 @@ def vdot(a: Any, b: Any, /) -> Any:
     return products.dot(shapes.reshape(left, -1), shapes.reshape(right, -1))
 
 
-@serves(work=Work.SWEEPS, is_slow=True)
+@serves(work=Work.REDUCES, is_slow=True)
 def inner(a: Any, b: Any, /) -> Any:
     left, right = tensor_of(a), tensor_of(b)
     return products.dot(left, right.mT if left.ndim and right.ndim > 1 else right)

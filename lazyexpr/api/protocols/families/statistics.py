@@ -9,8 +9,8 @@ import numpy as np
 from lazyexpr.api.core.arguments import as_axes
 from lazyexpr.api.core.handle import CAST, result
 from lazyexpr.api.core.maps import apply, checked
-from lazyexpr.api.core.operands import as_type, node_of, number_node, tensor_of
-from lazyexpr.api.functions import contractions, diagonals, elementwise, joining, products, reductions, shapes
+from lazyexpr.api.core.operands import number_node, tensor_of
+from lazyexpr.api.functions import diagonals, elementwise, joining, products, reductions, shapes
 from lazyexpr.api.protocols.registry import Work, serves
 from lazyexpr.compiler.ir.scalars import Failure
 from lazyexpr.dtypes import F64, native
@@ -20,16 +20,16 @@ from lazyexpr.expression.node import Node
 _NO_WEIGHT = Failure(ZeroDivisionError, "Weights sum to zero, can't be normalized")
 
 
-def _weights_for(x: Any, weights: Any, axis: Any) -> Node:
-    node = node_of(weights)
-    if node.layout.shape == x.shape:
-        return node
+def _weights_for(x: Any, weights: Any, axis: Any) -> Any:
+    weights = tensor_of(weights)
+    if weights.shape == x.shape:
+        return weights
     if axis is None:
         raise TypeError("Axis must be specified when shapes of a and weights differ.")
     axes = as_axes(axis, x.ndim)
-    if node.layout.shape != tuple(x.shape[each] for each in axes):
+    if weights.shape != tuple(x.shape[each] for each in axes):
         raise ValueError("Shape of weights must be consistent with shape of a along specified axis.")
-    return contractions.aligned(node, axes, range(x.ndim))
+    return shapes.moveaxis(weights[(..., *[None] * (x.ndim - len(axes)))], range(len(axes)), axes)
 
 
 @serves(work=Work.REDUCES)
@@ -43,12 +43,10 @@ def average(
         total = number_node(x.size / mean.size, mean.dtype)
     else:
         weights = _weights_for(x, weights, axis)
-        dtype = native(np.result_type(x.dtype, weights.layout.dtype, *[F64] * (x.dtype.kind in "biu")))
-        weights = as_type(weights, dtype)
-        weighted = apply("multiply", as_type(x._node, dtype), weights)
-        total, amount = (
-            reductions.sum(result(y), axes, keepdims=keepdims)._node for y in (weights, weighted)
-        )
+        dtype = native(np.result_type(x.dtype, weights.dtype, *[F64] * (x.dtype.kind in "biu")))
+        weights = weights.astype(dtype, copy=False)
+        total = reductions.sum(weights, axes, keepdims=keepdims)._node
+        amount = reductions.sum(x.astype(dtype, copy=False) * weights, axes, keepdims=keepdims)
         mean = result(checked(apply("divide", amount, total), apply("equal", total, 0), _NO_WEIGHT))
     return (
         (mean, result(Node(CAST, (total,), dense(mean.shape, mean.dtype, mean.device)))) if returned else mean
