@@ -48,6 +48,14 @@ def test_every_dtype_beside_a_narrow_counter(dtype):
     assert_all_same(lx.while_loop(*loop, (x, turns)), masked_loop(*loop, (x, turns)))
 
 
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_powers_of_two_divide_as_other_numbers_do(dtype):
+    x = np.array([0, 1, -1, 7, -7, 8, -8, 2**63 - 1, -(2**63)] * 5).astype(dtype)
+    for divisor in np.array([0, 1, 2, 3, -1, -2, 8, 2**62, -(2**63)]).astype(dtype):
+        loop = (lambda a, b, n: n < 2), (lambda a, b, n, d=divisor: (a // d, b + a % d, n + 1))
+        assert_all_same(lx.while_loop(*loop, (x, x, 0))[:2], masked_loop(*loop, (x, x, 0))[:2])
+
+
 def test_the_state_widens_as_in_a_python_loop():
     n = np.arange(1, 20, dtype=np.int16)
     assert_same(lx.while_loop(lambda x: x > 1, lambda x: x / 2, n), n / 2.0 ** np.ceil(np.log2(n * 1.0)))

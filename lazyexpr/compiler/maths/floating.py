@@ -50,11 +50,11 @@ def sign(x: Value) -> Value:
 
 
 def _larger(a: Value, b: Value) -> Value:
-    return select(a.is_nan(), a, a.max(b))
+    return select(a.is_nan(), a, a.max(b), rare=True)
 
 
 def _smaller(a: Value, b: Value) -> Value:
-    return select(a.is_nan(), a, a.min(b))
+    return select(a.is_nan(), a, a.min(b), rare=True)
 
 
 def maximum(a: Value, b: Value) -> Value:

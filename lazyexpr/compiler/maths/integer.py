@@ -98,12 +98,29 @@ def _quotient(a: Value, b: Value, floored: bool) -> Value:
     return quotient.get()
 
 
+def _dividing_by(b: Value, by_bits: Callable[[Value], Value], in_general: Callable[[], Value]) -> Value:
+    """Long division is slow, and LLVM cannot see that an argument is a power of two, as it often is."""
+    if b.bits < 64:
+        return in_general()
+    result, first = Variable(b), b.lane(0)
+    low_bits = first - 1
+    is_other = b.ne(first).any() | (first & low_bits).ne(0) | (first <= 0)
+    b.builder.either(is_other, lambda: result.set(in_general()), lambda: result.set(by_bits(low_bits)))
+    return result.get()
+
+
 def floor_divide(a: Value, b: Value) -> Value:
-    return select(b.eq(0), 0, _quotient(a, b, floored=True))
+    return _dividing_by(
+        b,
+        lambda low_bits: a >> low_bits.intrinsic("ctpop"),
+        lambda: select(b.eq(0), 0, _quotient(a, b, floored=True)),
+    )
 
 
 def remainder(a: Value, b: Value) -> Value:
-    return select(b.eq(0), 0, a - _quotient(a, b, floored=True) * b)
+    return _dividing_by(
+        b, lambda low_bits: a & low_bits, lambda: select(b.eq(0), 0, a - _quotient(a, b, floored=True) * b)
+    )
 
 
 def fmod(a: Value, b: Value) -> Value:

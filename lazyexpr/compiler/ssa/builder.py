@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from lazyexpr.compiler.ssa.value import POINTER, Operand, Value, literal, llvm_type
+from lazyexpr.compiler.ssa.value import POINTER, RARE, Operand, Value, literal, llvm_type
 from lazyexpr.dtypes import I64, DType
 
 
@@ -188,8 +188,7 @@ class Builder:
         self._lines.append(f"{label}:")
 
     def _branch(self, condition: Value, yes: str, no: str, rare: bool = False) -> None:
-        weights = ', !prof !{!"branch_weights", i32 1, i32 2000}' if rare else ""
-        self.do(f"br {condition}, label %{yes}, label %{no}{weights}")
+        self.do(f"br {condition}, label %{yes}, label %{no}{RARE * rare}")
         self._begin(yes)
 
     @contextmanager

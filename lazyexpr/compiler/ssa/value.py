@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 Operand: TypeAlias = "Value | int | float"
 
 POINTER = np.dtype("V8")
+RARE = ', !prof !{!"branch_weights", i32 1, i32 2000}'  # ends a branch or a select
 _FLOAT_NAMES = {2: "half", 4: "float", 8: "double"}
 
 
@@ -262,10 +263,14 @@ def unify(*operands: Operand, lanes: int = 1) -> list[Value]:
     ]
 
 
-def select(condition: Value, if_true: Operand, if_false: Operand) -> Value:
-    """Lane by lane, one or the other. At least one of the two must be a value."""
+def select(condition: Value, if_true: Operand, if_false: Operand, rare: bool = False) -> Value:
+    """Lane by lane, one or the other. At least one of the two must be a value.
+
+    For a single `rare` condition a CPU branches, so that the next step of a chain need not wait for it.
+    """
     yes, no = unify(if_true, if_false, lanes=condition.lanes)
-    return condition.builder.emit(f"select {condition}, {yes}, {no}", yes.dtype, yes.lanes)
+    weights = RARE if rare and condition.lanes == 1 else ""
+    return condition.builder.emit(f"select {condition}, {yes}, {no}{weights}", yes.dtype, yes.lanes)
 
 
 def fma(a: Operand, b: Operand, c: Operand) -> Value:
