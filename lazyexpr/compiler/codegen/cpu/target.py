@@ -223,11 +223,8 @@ class CpuTarget(Target):
 
     def prefetch(self, pointer: Value, nbytes: int) -> None:
         """Into the second-level cache. It never faults, so it may run past the end of an array."""
-        for_reading, second_level, data = (self.builder.constant(flag, I32) for flag in (0, 2, 1))
         for line in range(0, nbytes, CACHE_LINE):
-            self.builder.call_void(
-                "llvm.prefetch.p0", [pointer.offset(line), for_reading, second_level, data]
-            )
+            prefetch_line(pointer.offset(line))
 
     def wait_for(self, flag: Value) -> None:
         """Return once another task has raised the flag, with its earlier writes visible."""
@@ -241,6 +238,11 @@ def _access_mask(count: Value, like: Value) -> Value:
     """True in the first `count` lanes. AVX reads a mask from sign bits, so this form takes no compare."""
     integer = np.dtype(f"i{like.dtype.itemsize}")
     return like.builder.vector(range(like.lanes), integer) - count.to(integer) < 0
+
+
+def prefetch_line(pointer: Value) -> None:
+    for_reading, second_level, data = (pointer.builder.constant(flag, I32) for flag in (0, 2, 1))
+    pointer.builder.call_void("llvm.prefetch.p0", [pointer, for_reading, second_level, data])
 
 
 def load_atomic(pointer: Value) -> Value:

@@ -5,16 +5,18 @@ Instead, each access has a *window* of a few steps on the stack, filled or empti
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from lazyexpr.compiler.codegen import storage
-from lazyexpr.compiler.codegen.cpu.target import CACHE_LINE, CpuTarget
-from lazyexpr.compiler.codegen.items import Item, each
+from lazyexpr.compiler.codegen.cpu.target import CACHE_LINE, CpuTarget, prefetch_line
+from lazyexpr.compiler.codegen.items import Item, each, registers
 from lazyexpr.compiler.codegen.lowering import Lowering
-from lazyexpr.compiler.codegen.target import Lanes
+from lazyexpr.compiler.codegen.target import Lanes, Place
 from lazyexpr.compiler.ir import kernel as ir
 from lazyexpr.compiler.ssa import Value, select
-from lazyexpr.dtypes import native
+from lazyexpr.dtypes import U8, native
 
 _MOST_SIDE = 8
 _WINDOWS_AHEAD = 4  # in each row: they are too many for the hardware to prefetch
@@ -28,100 +30,94 @@ def windows(lowering: Lowering, target: CpuTarget, loop: ir.Loop) -> dict[ir.Sta
     for statement in loop.body:
         if isinstance(statement, ir.Load | ir.Store) and statement.access.computed is None:
             steps, size = dict(statement.access.offset.steps), statement.access.dtype.itemsize
-            if steps.get(loop.axis) in (size, -size) and isinstance(steps.get(lowering.lanes.axis), ir.Size):
+            is_dense = size <= 8 and steps.get(loop.axis) in (size, -size)
+            if is_dense and isinstance(steps.get(lowering.lanes.axis), ir.Size):
                 found[statement] = Window(lowering, target, loop.axis, statement)
     return found
 
 
 class Window:
+    """It holds the elements as memory does, with the lanes of each step side by side."""
+
     def __init__(self, lowering: Lowering, target: CpuTarget, axis: int, use: ir.Load | ir.Store) -> None:
         self._lowering, self._target, self._axis, self._use = lowering, target, axis, use
-        self._rows = lowering.lanes
-        self._dtype = native(use.access.dtype)
-        self._itemsize = storage.spill_type(self._dtype).itemsize
-        self._side = min(
-            max(target.instructions.vector_bytes // self._itemsize, 2), _MOST_SIDE, self._rows.width
-        )
-        self._steps = max(CACHE_LINE // self._dtype.itemsize, _MOST_SIDE)
-        self._memory = lowering.builder.allocate(
-            f"[{self._steps * self._rows.width * self._itemsize} x i8]", 64
-        )
+        builder, size, width = lowering.builder, use.access.dtype.itemsize, lowering.lanes.width
+        self._steps = CACHE_LINE // size
+        self._memory = builder.allocate(f"[{CACHE_LINE * width} x i8]", CACHE_LINE)
+        if lowering.lanes.active is not None and isinstance(use, ir.Load):  # for the lanes that have no row
+            with builder.count(lowering.number(0), CACHE_LINE * width, CACHE_LINE) as offset:
+                self._memory.offset(offset).store(builder.constant(0, U8, CACHE_LINE))
 
     def step(self) -> None:
         """In place of the access, for one step of the recurrence."""
-        lowering, use, width = self._lowering, self._use, self._rows.width
+        lowering, use, dtype = self._lowering, self._use, self._use.access.dtype
         position, (start, stop, _) = lowering.positions[self._axis], lowering.spans[self._axis]
-        turn = (position - start) & (self._steps - 1)
-        pointer = self._memory.offset(turn * (width * self._itemsize))
+        turn, lanes = (position - start) & (self._steps - 1), Lanes(-1, lowering.lanes.width)
+        place = Place(self._memory.offset(turn * (lanes.width * dtype.itemsize)), dtype.itemsize)
         if isinstance(use, ir.Load):
             with lowering.builder.when(turn.eq(0)):
-                self._in_squares(self._fill, position, (stop - position).min(self._steps), width)
-            element = storage.fill(self._target, pointer, self._dtype, width)
-            lowering.define_all([use.name], [self._dtype], [element])
+                self._move(turn, (stop - position).min(self._steps))
+            lowering.define_all(
+                [use.name], [native(dtype)], [storage.read(self._target, place, dtype, lanes)]
+            )
         else:
-            storage.spill(self._target, pointer, self._dtype, lowering.stored(use.value), width)
+            storage.write(self._target, place, dtype, lowering.stored(use.value), lanes)
             with lowering.builder.when(turn.eq(self._steps - 1) | position.eq(stop - 1)):
-                rows = width if self._rows.active is None else self._rows.active
-                self._in_squares(self._empty, position - turn, turn + 1, rows)
+                self._move(turn, turn + 1)
 
-    def _in_squares(
-        self, move: Callable[[list[Value], list[Value]], None], first: Value, steps: Value, rows: Value | int
-    ) -> None:
-        """`move` is given a square's rows of the array, and its places in the window, one for each step."""
-        lowering, builder, side = self._lowering, self._lowering.builder, self._side
-        outer, lanes = dict(lowering.positions), self._rows
-        with (
-            builder.count(first.like(0), rows, side) as lane,
-            builder.count(first.like(0), steps, side) as turn,
-        ):
-            members = [
-                lane + k if lanes.active is None else (lane + k).min(lanes.active - 1) for k in range(side)
-            ]
-            places = [
-                self._memory.offset(((turn + k) * lanes.width + lane) * self._itemsize) for k in range(side)
-            ]
-            positions = [outer[lanes.axis] + member for member in members]
-            lowering.positions[self._axis] = first + turn
-            self._ahead = self._distance_ahead()
+    def _move(self, behind: Value, steps: Value) -> None:
+        """Fill or empty the window, which starts some steps `behind` the present one."""
+        lowering, access = self._lowering, self._use.access
+        (place, lanes), (start, stop, _) = lowering.place(access), lowering.spans[self._axis]
+        along, across = dict(access.offset.steps)[self._axis], place.stride
+        assert isinstance(along, int) and isinstance(across, Value)
+        # Near the end of its row, a lane prefetches from the one that it takes next.
+        lead = (stop - start).min(_WINDOWS_AHEAD * self._steps)
+        is_within = lowering.positions[self._axis] - behind + lead < stop
+        ahead = lead * along + select(is_within, 0, across * lanes.width - (stop - start) * along)
+        side = min(self._target.instructions.vector_bytes // abs(along), _MOST_SIDE, lanes.width)
+        mover = _mover(along, side, lanes.width, isinstance(self._use, ir.Load))
+        rows = steps.like(lanes.width) if lanes.active is None else lanes.active
+        lowering.builder.outline(
+            mover, place.pointer.offset(behind * -along), across, ahead, self._memory, rows, steps
+        )
 
-            def moving(active: Value | None) -> None:
-                lowering.lanes = Lanes(self._axis, side, active)
-                move(positions, places)
 
-            left = steps - turn
-            builder.either(left < side, lambda: moving(left), lambda: moving(None))
-        lowering.positions.update(outer)
-        lowering.lanes = lanes
+@functools.cache  # a module knows its functions by their bodies
+def _mover(along: int, side: int, width: int, fills: bool) -> Callable[..., Sequence[Value]]:
+    """A function of its own has the registers to itself, and serves all the accesses that are alike."""
+    size, order = abs(along), 1 if along > 0 else -1
+    bits = np.dtype(f"u{size}")
 
-    def _fill(self, rows: list[Value], places: list[Value]) -> None:
-        square = []
-        for self._lowering.positions[self._rows.axis] in rows:
-            square.append([self._lowering.load(self._use.access)])
-            self._prefetch()
-        for place, (element,) in zip(places, transposed(square), strict=True):
-            storage.spill(self._target, place, self._dtype, element, self._side)
+    def move(
+        array: Value, across: Value, ahead: Value, window: Value, rows: Value, steps: Value
+    ) -> list[Value]:
+        builder, zero = array.builder, rows.like(0)
 
-    def _empty(self, rows: list[Value], places: list[Value]) -> None:
-        """Lanes that do not exist stand on the last row that does, so that one is written last."""
-        square = transposed([[storage.fill(self._target, x, self._dtype, self._side)] for x in places])
-        for row, (element,) in zip(rows[::-1], square[::-1], strict=True):
-            self._lowering.positions[self._rows.axis] = row
-            place, lanes = self._lowering.place(self._use.access)
-            storage.write(self._target, place, self._use.access.dtype, element, lanes)
-            self._prefetch()
+        def square(row: Value, step: Value, side: int) -> None:
+            in_array = [array.offset(row * across + step * along + min(along, 0) * (side - 1))]
+            while len(in_array) < side:
+                in_array.append(in_array[-1].offset(across))
+            corner = window.offset((step * width + row) * size)
+            in_window = [corner.offset(k * width * size) for k in range(side)[::order]]
+            sources, destinations = (in_array, in_window) if fills else (in_window, in_array)
+            turned = transposed([[pointer.load(bits, side)] for pointer in sources])
+            for pointer, item in zip(destinations, turned, strict=True):
+                pointer.store(next(registers(item)))
+            for pointer in in_array:
+                prefetch_line(pointer.offset(ahead))
 
-    def _prefetch(self) -> None:
-        place, _ = self._lowering.place(self._use.access)
-        self._target.prefetch(place.pointer.offset(self._ahead), 1)
+        whole_rows, whole_steps = rows & -side, steps & -side
+        for row_range, step_range in [
+            ((zero, whole_rows, side), (zero, whole_steps, side)),
+            ((zero, whole_rows, 1), (whole_steps, steps, 1)),
+            ((whole_rows, rows, 1), (zero, steps, 1)),
+        ]:
+            with builder.count(*step_range) as step, builder.count(*row_range) as row:
+                square(row, step, row_range[2])
+        return []
 
-    def _distance_ahead(self) -> Value:
-        """To a later square of the same row, or near its end to one of the row that the lane takes next."""
-        lowering, strides = self._lowering, dict(self._use.access.offset.steps)
-        along, across = (lowering.number(strides[axis]) for axis in (self._axis, self._rows.axis))
-        start, stop, _ = lowering.spans[self._axis]
-        steps = (stop - start).min(_WINDOWS_AHEAD * self._steps)
-        wrap = across * self._rows.width - along * (stop - start)
-        return steps * along + select(lowering.positions[self._axis] + steps < stop, 0, wrap)
+    return move
 
 
 def transposed(rows: list[Item]) -> list[Item]:
