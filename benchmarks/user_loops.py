@@ -39,6 +39,11 @@ def clipped(axis):
     return lx.fuse(lambda x: lx.recurrence(lambda level, x: np.clip(0.9 * level + x, -1, 1), 0.0, x, axis))
 
 
+@lx.fuse
+def clipped_with_fma(x):
+    return lx.recurrence(lambda level, x: np.clip(lx.fma(0.9, level, x), -1, 1), 0.0, x)
+
+
 def saturating(axis):
     return lx.fuse(lambda x: lx.recurrence(lambda level, x: np.tanh(0.9 * level + x), 0.0, x, axis))
 
@@ -63,6 +68,8 @@ PROGRAMS = {
     "saturating_rows": (saturating(1), lambda: noise(BATCH, LENGTH)),
     "saturating_columns": (saturating(0), lambda: noise(LENGTH, BATCH)),
     "clipped_alone": (clipped(0), lambda: noise(LONG)),
+    "clipped_alone_exactly": (clipped(0), lambda: noise(LONG)),
+    "clipped_alone_with_fma": (clipped_with_fma, lambda: noise(LONG)),
     "saturating_alone": (saturating(0), lambda: noise(LONG // 4)),
 }
 
@@ -80,7 +87,7 @@ def run(only=None):
         if np.isclose(ours(), theirs(), rtol=1e-7).mean() < (0.9999 if name == "mandelbrot" else 1):
             raise SystemExit(f"{name}: wrong result")
         our_time, their_time = in_turns({"lazyexpr": ours, "numba": theirs}, rounds=5).values()
-        if not name.endswith("alone"):
+        if "alone" not in name:
             batches[name] = their_time / our_time
         return [name, f"{our_time * 1e3:.1f}", f"{their_time * 1e3:.1f}", f"{their_time / our_time:.2f}x"]
 

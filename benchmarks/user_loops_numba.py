@@ -78,17 +78,17 @@ def tridiagonal_columns(a, b, c, d):
     return out
 
 
-@serial
 def _clipped(level, x):
     return min(max(0.9 * level + x, -1.0), 1.0)
 
 
-@serial
 def _saturating(level, x):
     return math.tanh(0.9 * level + x)
 
 
 def _along_rows(step):
+    step = serial(step)
+
     @parallel
     def run(x):
         out = np.empty_like(x)
@@ -102,6 +102,8 @@ def _along_rows(step):
 
 
 def _down_columns(step):
+    step = serial(step)
+
     @parallel
     def run(x):
         out = np.empty_like(x)
@@ -116,8 +118,10 @@ def _down_columns(step):
     return run
 
 
-def _alone(step):
-    @serial
+def _alone(step, compiled=serial):
+    step = compiled(step)
+
+    @compiled
     def run(x):
         out, level = np.empty_like(x), 0.0
         for t in range(x.size):
@@ -130,3 +134,5 @@ def _alone(step):
 clipped_rows, saturating_rows = map(_along_rows, (_clipped, _saturating))
 clipped_columns, saturating_columns = map(_down_columns, (_clipped, _saturating))
 clipped_alone, saturating_alone = map(_alone, (_clipped, _saturating))
+clipped_alone_with_fma = clipped_alone
+clipped_alone_exactly = _alone(_clipped, njit)  # without fastmath, it rounds as NumPy and we do
