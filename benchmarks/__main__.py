@@ -39,9 +39,9 @@ def main():
         cli.error(f"no such section: {', '.join(unknown)}")
 
     from benchmarks import costs, everyday, indexing, monte_carlo, operations, race, sweep, user_loops
-    from benchmarks.awkward import AWKWARD
     from benchmarks.numpy_programs import harness
-    from benchmarks.workloads import WORKLOADS
+    from lx_gpu_check.awkward import AWKWARD
+    from lx_gpu_check.workloads import WORKLOADS
 
     def racing(workloads):
         if chosen := [w for w in workloads if not options.only or w.name in options.only.split(",")]:

@@ -11,7 +11,7 @@ import numpy as np
 import lazyexpr as lx
 from benchmarks import peers
 from benchmarks.timing import in_turns, per_call, table
-from benchmarks.workloads import WORKLOADS
+from lx_gpu_check.workloads import WORKLOADS
 
 BY_NAME = {w.name: w for w in WORKLOADS}
 
@@ -87,7 +87,7 @@ def start_up():
         print(f"{label}: {took * 1e3:.0f} ms over `import numpy`")
     everything = """
 import numpy as np, lazyexpr as lx
-from benchmarks.workloads import WORKLOADS
+from lx_gpu_check.workloads import WORKLOADS
 for w in WORKLOADS:
     lx.evaluate(*w.run(lx, *(lx.ones(shape, w.dtype) for shape in w.shapes)))
 print(lx.stats().compiles)"""

@@ -14,7 +14,6 @@ from tests import standin
 
 def statements():
     a, b, c, out = (lx.asarray(np.ones((64, 64), np.float32), device="cuda") for _ in range(4))
-    fused = lx.fuse(lambda a, b, c: a * b + c)
 
     def assign():
         out[...] = a * b + c
@@ -23,17 +22,18 @@ def statements():
         nonlocal out
         out += a
 
-    def softmax():
-        e = lx.exp(a - a.max(axis=-1, keepdims=True))
-        lx.evaluate(e / e.sum(axis=-1, keepdims=True))
+    def softmax(x):
+        e = lx.exp(x - x.max(axis=-1, keepdims=True))
+        return e / e.sum(axis=-1, keepdims=True)
 
+    fused_softmax = lx.fuse(softmax)
     return {
         "out += a": update,
         "out[...] = a * b + c": assign,
         "evaluate(a * b + c)": lambda: lx.evaluate(a * b + c),
-        "the same under fuse": lambda: fused(a, b, c),
         "evaluate((a * b).sum(1))": lambda: lx.evaluate((a * b).sum(1)),
-        "a softmax": softmax,
+        "evaluate(softmax(a))": lambda: lx.evaluate(softmax(a)),
+        "fused_softmax(a)": lambda: fused_softmax(a),
     }
 
 

@@ -1,16 +1,22 @@
 """The shape of the PTX, what ptxas makes of it, and the benchmark workloads on a GPU."""
 
+import itertools
 import re
 
 import numpy as np
 import pytest
 
 import lazyexpr as lx
-from benchmarks import gpu as gpu_benchmark
-from benchmarks.workloads import WORKLOADS
 from lazyexpr.compiler.codegen.cuda.allowed import check_supported
 from lazyexpr.compiler.operators import OPERATORS
+from lazyexpr.compiler.plan import cuda_products, cuda_scatters
+from lazyexpr.expression.layout import dense
+from lazyexpr.expression.operations import Scatter
+from lazyexpr.runtime import jit
 from lazyexpr.runtime.cuda.driver import device
+from lazyexpr.runtime.cuda.ptx import llvm_ir, machine
+from lx_gpu_check import timing
+from lx_gpu_check.workloads import WORKLOADS
 from tests import standin
 from tests.support import host
 
@@ -41,26 +47,52 @@ def test_workloads_assemble_without_spills(workload, arch):
 
 @each_workload
 def test_workloads_are_right(gpu, workload):
-    arrays = (gpu_benchmark.reduced(workload) if gpu.is_simulated else workload).inputs(
-        np.random.default_rng(0)
-    )
+    arrays = (timing.reduced(workload) if gpu.is_simulated else workload).inputs(np.random.default_rng(0))
     results = lx.evaluate(*workload.run(lx, *map(gpu.asarray, arrays)))
-    gpu_benchmark.check(workload, arrays, map(host, results))
+    timing.check(workload, arrays, map(host, results))
 
 
 @each_workload
 def test_workloads_are_right_on_the_oldest_architecture(driver, monkeypatch, workload):
     driver.reset(arch=75, seed=1)  # it now refuses PTX for any later one
     monkeypatch.setattr(device("cuda:1"), "arch", 75)
-    arrays = gpu_benchmark.reduced(workload).inputs(np.random.default_rng(1))
+    arrays = timing.reduced(workload).inputs(np.random.default_rng(1))
     results = lx.evaluate(*workload.run(lx, *(lx.asarray(array, device="cuda:1") for array in arrays)))
-    gpu_benchmark.check(workload, arrays, map(host, results))
+    timing.check(workload, arrays, map(host, results))
 
 
-def test_the_benchmark_runs(gpu, capsys):
-    gpu_benchmark.main(["--reduced", "--repeats", "1", "--no-peers", "adam", "softmax"])
-    rows = capsys.readouterr().out.splitlines()
-    assert [row.split()[0] for row in rows if "%" in row][:2] == ["adam", "softmax"]
+def walk(x):
+    return lx.while_loop(lambda x, n: (x < 99) & (n < 50), lambda x, n: (lx.exp(x) + 1, n + 1), (x, 0))
+
+
+NODES = {
+    "while_loop": walk,
+    "recurrence down columns": lambda x: [lx.recurrence(lambda s, x: lx.tanh(s + x), 0, x, 0)],
+    "recurrence along rows": lambda x: [lx.recurrence(lambda s, x: lx.tanh(s + x), 0, x, 1)],
+}
+
+
+@pytest.mark.parametrize("name", NODES)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_each_kind_of_node_assembles_without_spills(name, dtype):
+    for arch in ARCHS:
+        kernels = ptx(*NODES[name](unfilled(4096, 4096, dtype=dtype)), arch=arch)
+        assert kernels and not any(standin.assemble(kernel).spill_bytes for kernel in kernels)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32", "float64", "complex128"])
+def test_products_and_scatters_assemble_without_spills(dtype):
+    matrix, index = dense((4096, 4096), np.dtype(dtype), "cuda:0"), dense((4096, 1), np.dtype("i8"), "cuda:0")
+    expansions = [
+        cuda_products.expansion(matrix, matrix, matrix),
+        *(
+            cuda_scatters.expansion(Scatter((0,), adds), [matrix, matrix, index, matrix])
+            for adds in (False, True)
+        ),
+    ]
+    launches = {launch.kernel: launch for expansion in expansions for launch in expansion.launches}
+    for launch, arch in itertools.product(launches.values(), [75, 80, 90]):
+        assert standin.assemble(jit.assembly(llvm_ir([], launch), machine(arch))).spill_bytes == 0
 
 
 def test_maps_move_128_bits_at_a_time_where_addresses_allow():

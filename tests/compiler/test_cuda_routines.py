@@ -119,6 +119,12 @@ def test_a_tiled_product_of_any_layouts(gpu, product):
     assert_array_equal(host(product(gpu.asarray(a), gpu.asarray(b))), product(a, b))
 
 
+@pytest.mark.parametrize("dtype", ["int32", "float16"])
+def test_a_large_product_is_no_fold_though_numpy_has_no_blas_for_it(gpu, dtype):
+    x = gpu.empty((512, 512), dtype)
+    assert "cuBLAS" in str(lx.explain(x @ x))
+
+
 def test_a_long_sum_is_shared_among_blocks_and_stays_accurate(gpu):
     a = np.random.default_rng(6).uniform(0.5, 1, (9, 1500)).astype("float32")
     x = gpu.asarray(a)

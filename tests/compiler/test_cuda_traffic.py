@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import lazyexpr as lx
-from benchmarks.workloads import WORKLOADS
 from lazyexpr.compiler.plan import cuda_lanes, cuda_schedule
+from lx_gpu_check.workloads import WORKLOADS
 from tests.standin.traffic import SECTOR
 
 SCALE = 128

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import lazyexpr as lx
-from benchmarks.workloads import WORKLOADS
+from lx_gpu_check.workloads import WORKLOADS
 from tests.checks import as_tuple, assert_like_numpy, counting, noise
 from tests.support import host
 

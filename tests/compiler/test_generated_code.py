@@ -7,13 +7,13 @@ import re
 import pytest
 
 import lazyexpr as lx
-from benchmarks.workloads import WORKLOADS
 from lazyexpr.api.functions import monoids
 from lazyexpr.compiler.ir import kernel as ir
 from lazyexpr.compiler.ir.verifier import InvalidKernelError, verify
 from lazyexpr.compiler.operators import OPERATORS
 from lazyexpr.dtypes import BOOL, F32, F64
 from lazyexpr.runtime.compiler import instructions
+from lx_gpu_check.workloads import WORKLOADS
 
 if platform.machine() == "x86_64":
     REGISTER = {16: "xmm", 32: "ymm", 64: "zmm"}[instructions().vector_bytes]

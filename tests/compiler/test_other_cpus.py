@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import lazyexpr as lx
-from benchmarks.workloads import WORKLOADS
 from lazyexpr.compiler.codegen.cpu.target import InstructionSet
 from lazyexpr.runtime import compiler, jit
+from lx_gpu_check.workloads import WORKLOADS
 
 AVX512 = "+avx2,+fma,+f16c,+avx512f,+avx512bw,+avx512dq,+avx512vl"
 MACHINES = {

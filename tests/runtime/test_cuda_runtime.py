@@ -239,7 +239,7 @@ def gemm_calls(driver, monkeypatch):
     library.cublasCreate_v2 = lambda handle: setattr(handle.contents, "value", 1)
     library.cublasSetStream_v2 = library.cublasSetMathMode = lambda *_: 0
     monkeypatch.setattr(cublas, "library", lambda: library)
-    monkeypatch.setattr(cublas, "_handle", functools.cache(cublas._handle.__wrapped__))
+    monkeypatch.setattr(cublas, "handle", functools.cache(cublas.handle.__wrapped__))
     forget()  # plans remember which way their products go
     yield calls
     forget()

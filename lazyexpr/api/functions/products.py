@@ -37,8 +37,9 @@ def _product(
     if not (left.layout.size and right.layout.size):
         return constant(0, layout)
     pending = tuple(contractions.is_awaiting_a_kernel(node) for node in (left, right))
+    judged_as = dtype if layout.device == "cpu" else F32  # a GPU has a tiled product for every dtype
     if function is np.matmul and contractions.is_better_fused(
-        left.layout.shape, right.layout.shape, dtype, pending
+        left.layout.shape, right.layout.shape, judged_as, pending
     ):
         product = contractions.fused_matmul(left, right, dtype)
         return product if product.layout is layout else Node(CAST, (product,), layout)

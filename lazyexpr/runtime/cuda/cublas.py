@@ -51,24 +51,24 @@ def _call(name: str, *arguments: Any) -> None:
 
 
 @functools.cache
-def _handle(gpu: Device) -> c_void_p | None:
+def handle(gpu: Device) -> c_void_p | None:
     """None if cuBLAS cannot start here, as when it is newer than the driver or has dropped this GPU."""
     if library() is None:
         return None
-    handle = c_void_p()
+    made = c_void_p()
     with gpu:
-        if library().cublasCreate_v2(ctypes.pointer(handle)):
+        if library().cublasCreate_v2(ctypes.pointer(made)):
             return None
-        _call("cublasSetStream_v2", handle, c_void_p(int(gpu.stream)))
-        _call("cublasSetMathMode", handle, c_int(_NO_REDUCED_PRECISION_SUMS))
-    return handle
+        _call("cublasSetStream_v2", made, c_void_p(int(gpu.stream)))
+        _call("cublasSetMathMode", made, c_int(_NO_REDUCED_PRECISION_SUMS))
+    return made
 
 
 def product(left: Layout, right: Layout, result: Layout, gpu: Device) -> Callable[[list[int]], None] | None:
     """A function of the three addresses, if cuBLAS can compute this product."""
     a, b, c = map(_stack, (left, right, result))
     (m, k), n, batches = left.shape[-2:], right.shape[-1], math.prod(result.shape[:-2])
-    if not (a and b and c) or c.is_transposed or max(m, n, k, batches) >= _INT_LIMIT or not _handle(gpu):
+    if not (a and b and c) or c.is_transposed or max(m, n, k, batches) >= _INT_LIMIT or not handle(gpu):
         return None
     data_type, compute_type = map(c_int, _TYPES[result.dtype])
     one_and_zero = np.array([[1], [0]], F32 if result.dtype == F16 else result.dtype)
@@ -97,7 +97,7 @@ def product(left: Layout, right: Layout, result: Layout, gpu: Device) -> Callabl
             manner = c_int(len(matrices)), compute_type, c_int(_DEFAULT_ALGORITHM)
             arguments = *shape, alpha, *second, *first, beta, *out, *manner
             with gpu:
-                _call("cublasGemmStridedBatchedEx", _handle(gpu), *arguments)
+                _call("cublasGemmStridedBatchedEx", handle(gpu), *arguments)
             if most_rows < batches * m:
                 gpu.flush()
         gpu.precede_followers()

@@ -2,7 +2,7 @@
 
 import functools
 
-from benchmarks.workloads import F32, F64, Workload, workload
+from lx_gpu_check.workloads import F32, F64, Workload, workload
 
 AWKWARD: list[Workload] = []
 awkward = functools.partial(workload, into=AWKWARD)
