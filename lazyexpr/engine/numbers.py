@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyexpr.dtypes import DType
+from lazyexpr.dtypes import F64, DType
 
 WEAK = (int, float, complex)  # Python's own numbers, which take on the other operand's dtype
 
@@ -25,7 +25,6 @@ class Formulas:
     def __init__(self) -> None:
         self.steps: list[tuple[Callable[..., Any], tuple[Any, ...], type]] = []
         self.pinned: set[int] = set()
-        self.is_open = True  # until the call returns; a number that outlives it is only its value
         self._count = 0
 
     def argument(self, value: Any) -> TracedNumber:
@@ -77,6 +76,10 @@ class TracedNumber:
         return np.array(self.pin(), dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if method == "__call__" and not options and all(map(is_number, inputs)):
+            kinds = tuple(x.__class__ if x.__class__ in WEAK else F64 for x in inputs)
+            if ufunc.nout == 1 and not ufunc.signature and ufunc.resolve_dtypes((*kinds, None))[-1] == F64:
+                return self.formulas.derive(ufunc, inputs)
         return getattr(ufunc, method)(*map(plain, inputs), **options)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
@@ -99,6 +102,11 @@ _CLASSES = (TracedNumber, TracedInteger)
 
 def is_traced(value: Any) -> bool:
     return type(value) in _CLASSES
+
+
+def is_number(value: Any) -> bool:
+    """Whether arithmetic on it can be redone. It may be traced."""
+    return value.__class__ in WEAK or value.__class__ is np.float64
 
 
 def plain(value: Any) -> Any:
@@ -129,8 +137,7 @@ def _is_tensor(value: Any) -> bool:
 def _arithmetic(function: Callable[..., Any], reflected: bool) -> Callable[..., Any]:
     def method(self: TracedNumber, *others: Any) -> Any:
         operands = (*others, self) if reflected else (self, *others)
-        are_numbers = all(type(x) in WEAK or (is_traced(x) and x.formulas is self.formulas) for x in others)
-        if are_numbers and self.formulas.is_open:
+        if all(map(is_number, others)):
             return self.formulas.derive(function, operands)
         if any(map(_is_tensor, others)):
             return NotImplemented  # it takes the number as it is

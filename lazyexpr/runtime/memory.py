@@ -25,6 +25,7 @@ from lazyexpr.expression.layout import Layout, strided
 from lazyexpr.runtime import interrupts, maps, pool
 
 obtained = 0  # bytes, in all the storages that were ever made
+exposures = 0  # while this stays the same, no memory comes to be exposed
 
 
 class Extent:
@@ -223,6 +224,8 @@ def expose(storage: Storage) -> None:
     with locks.registry:
         if storage.extent.is_exposed:
             return
+        global exposures
+        exposures += 1
         start, stop = storage.address, storage.address + max(storage.nbytes, 1)
         met, extents = _overlapping(start, stop), [storage.extent]
         for record in _records[met]:

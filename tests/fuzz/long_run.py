@@ -10,6 +10,7 @@ import resource
 import traceback
 from concurrent import futures
 
+from tests.fuzz import fused
 from tests.fuzz.comparison import Comparison, journal_of, open_device
 from tests.fuzz.machine import Tally, search
 from tests.fuzz.outside import search as outside
@@ -19,7 +20,7 @@ from tests.support import has_real_gpu
 
 _PROGRAMS_PER_BATCH = 30
 _JUDGES = {"shared-memory": SharedMemory, "drop-in": DropIn}
-_KINDS = ["tensors", *_JUDGES]
+_KINDS = ["tensors", *_JUDGES, "fused"]
 _PROGRAMS_OF_REAL_SIZES = 5  # in each batch of a judge's
 _MOST_FAILURES = 20
 _MOST_BYTES = 6 << 30  # for each process: a greedy statement must get MemoryError, not take the machine down
@@ -30,6 +31,9 @@ def _search(options, kind, seed, tally):
     if kind in _JUDGES:
         outside.search(_JUDGES[kind], _PROGRAMS_PER_BATCH, seed, False, shrinks, tally.counts)
         outside.search(_JUDGES[kind], _PROGRAMS_OF_REAL_SIZES, seed, True, shrinks, tally.counts)
+    elif kind == "fused":
+        for number in range(_PROGRAMS_PER_BATCH):
+            tally.counts["statements"] += fused.compare(f"{seed}.{number}")
     else:
         search(
             lambda: Comparison(options.device),

@@ -442,7 +442,7 @@ def test_reading_a_value_in_python_is_right_and_is_reported():
     fused, counted = lx.fuse(lambda x: x / float(x.sum())), Counting()
     for k in (1, 2, 3):
         assert_array_equal(fused(ramp(9) + k), (ramp(9) + k) / (45 + 9 * k))
-    assert any("needs an array's values" in reason for reason in counted.reasons)
+    assert any("computes with an array's value" in reason for reason in counted.reasons)
 
 
 @pytest.mark.parametrize("condition", [lambda x: x.sum() > 0, lambda x: x[0] > 0])

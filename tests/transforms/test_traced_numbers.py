@@ -1,18 +1,25 @@
 """The Python numbers that a fused function is given."""
 
+import math
+
 import numpy as np
 import pytest
 
 import lazyexpr as lx
-from lazyexpr.engine.numbers import Formulas
 from tests.checks import assert_same, ramp
 
 
-def test_a_number_that_outlives_its_call_is_a_plain_value():
-    formulas = Formulas()
-    k = formulas.argument(3)
-    formulas.is_open = False
-    assert (-k, +k, abs(k), ~k, k + 1, 2**k) == (-3, 3, 3, -4, 4, 8)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_function_of_a_number_needs_no_new_trace(dtype):
+    def discounted(x, rate):
+        return x * np.exp(-rate * 2) + math.sqrt(float(rate)), x * math.cos(rate), np.sqrt(rate)
+
+    fused, x, traces = lx.fuse(discounted, strict=True), ramp(3).astype(dtype), lx.stats().traces
+    for rate in (0.5, 0.25, 3.0):
+        for got, want in zip(fused(x, rate), discounted(x, rate), strict=True):
+            assert type(got) is type(want)
+            np.testing.assert_array_equal(got, want, strict=True)
+    assert lx.stats().traces == traces + 1
 
 
 def test_an_error_that_the_function_catches_ties_the_trace_to_the_number():

@@ -27,9 +27,10 @@ from lazyexpr.api.core.operands import (
 )
 from lazyexpr.counters import count_fallback, timed
 from lazyexpr.dtypes import is_supported
-from lazyexpr.engine import writes
+from lazyexpr.engine import recording, writes
 from lazyexpr.engine.evaluation import evaluate
 from lazyexpr.engine.numbers import plain
+from lazyexpr.expression import observers
 from lazyexpr.expression.layout import strided
 from lazyexpr.expression.observers import is_followed
 from lazyexpr.runtime import memory
@@ -60,6 +61,10 @@ def fall_back(
     written = [x for x in (*written, *(out if isinstance(out, tuple) else (out,))) if x is not None]
     if written:
         announce_fallback(name, tensors)
+    elif (recorder := recording.recorder()) and not observers.is_inside.get():
+        deferred = recorder.fall_back(name, function, arguments, options)
+        if deferred is not NotImplemented:
+            return deferred
     evaluate([tensor._node for tensor in tensors])
 
     loan = _Loan(tensors, written, views_are_read_only)

@@ -24,7 +24,7 @@ from lazyexpr.api.core.operands import (
     to_ndarray,
 )
 from lazyexpr.dtypes import I64, DType, supported
-from lazyexpr.engine import transfers
+from lazyexpr.engine import recording, transfers
 from lazyexpr.engine.evaluation import evaluate
 from lazyexpr.expression import pitch
 from lazyexpr.expression.layout import Layout, Shape, copy_order, dense
@@ -124,12 +124,13 @@ def _layout_like(x: Any, dtype: DTypeLike | None, device: str | None) -> Layout:
 
 
 def _empty(layout: Layout) -> Tensor:
-    storage = memory.allocate(layout.high, layout.device)
+    recorder = recording.recorder()
+    storage = recorder.allocate(layout) if recorder else memory.allocate(layout.high, layout.device)
     return wrap(load(layout, storage, storage.address))
 
 
 def _zeros(layout: Layout) -> Tensor:
-    if layout.device != "cpu":
+    if layout.device != "cpu" or recording.recorder():
         return _full(layout, 0)
     if layout.nbytes <= _MOST_BYTES_TO_CLEAR:  # clearing pooled memory is quicker than faulting in new pages
         tensor = _empty(layout)

@@ -1,7 +1,7 @@
 """`fuse`: find the programs that a call of a function amounts to, and from then on just launch them.
 
     function    the decorator, and the cache of traces
-    shortcuts   the quick way from a call to its replay
+    shortcuts   the quick way from a call to one of its `bindings`; `repeats` is quicker still
     arguments   takes a call apart; `aliasing` says which of its arrays share memory
     labels      Series and DataArrays among them
     results     puts its results together
@@ -17,8 +17,8 @@ Tracing, which runs no kernel and has no effect:
     tracer      calls a twin of the function on stand-ins
     mirror      makes the twin, with `tripwires` for what no replay could repeat
     namespace   what it has in place of `numpy.zeros` and the like
-    recorder    writes its statements down as `steps`
-    merging     joins those into few programs, by the `lifetimes` of their stores and the `checks` of their data
+    recorder    writes its statements down as `steps`, with the `fallbacks` to NumPy between them
+    merging     joins those into few programs, by the `lifetimes` of stores and the `checks` of data
     trace       replays the programs on other memory; `explaining` shows them
 
 A *stand-in* is a tensor for an array, or a traced number for a number. A trace is kept only if its replay

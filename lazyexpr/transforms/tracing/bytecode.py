@@ -32,6 +32,7 @@ class Use(NamedTuple):
     owner: str | None = None  # the variable whose attribute it is
     arguments: tuple[Argument, ...] | None = None  # if it is called
     member: str | None = None  # the attribute that is at once read from it
+    ends_in_raise: bool = False  # whether the code goes on, without a branch, to raise an error
 
 
 @dataclass
@@ -81,6 +82,7 @@ def _with_nested(code: types.CodeType) -> Iterator[types.CodeType]:
 
 
 def _read_instructions(instructions: list[dis.Instruction], reading: Reading) -> None:
+    doomed = _before_a_raise(instructions)
     for place, instruction in enumerate(instructions[:-1]):  # the last one only returns, raises or jumps
         name, value = instruction.opname, instruction.argval
         before, after = instructions[place - 1], instructions[place + 1]
@@ -89,10 +91,14 @@ def _read_instructions(instructions: list[dis.Instruction], reading: Reading) ->
         if name in ("STORE_ATTR", "STORE_GLOBAL") or (name in _ATTRIBUTE_READS and value in _CHANGERS):
             reading.changes = reading.changes or line
         if name in _GLOBAL_READS:
-            reading.globals.append(Use(value, line, None, _arguments(instructions, place)))
+            reading.globals.append(
+                Use(value, line, None, _arguments(instructions, place), None, place in doomed)
+            )
         elif name in _ATTRIBUTE_READS:
             member = after.argval if after.opname in _ATTRIBUTE_READS else None
-            reading.attributes.append(Use(value, line, owner, _arguments(instructions, place), member))
+            reading.attributes.append(
+                Use(value, line, owner, _arguments(instructions, place), member, place in doomed)
+            )
         elif name in ("STORE_ATTR", "DELETE_ATTR"):
             reading.assigned.append(Use(value, line, owner))
         elif name in ("STORE_GLOBAL", "DELETE_GLOBAL"):
@@ -123,6 +129,17 @@ def _read_instructions(instructions: list[dis.Instruction], reading: Reading) ->
             reading.attributes.append(Use(value, line))
         elif name == "LOAD_DEREF":
             reading.lines.setdefault(value, line)
+
+
+def _before_a_raise(instructions: list[dis.Instruction]) -> set[int]:
+    places: set[int] = set()
+    for place, instruction in reversed(list(enumerate(instructions))):
+        may_leave = any(
+            mark in instruction.opname for mark in ("JUMP", "RETURN", "YIELD", "FOR_ITER", "SEND", "RERAISE")
+        )
+        if instruction.opname == "RAISE_VARARGS" or (place + 1 in places and not may_leave):
+            places.add(place)
+    return places
 
 
 def _variable(instruction: dis.Instruction) -> str | None:

@@ -20,9 +20,10 @@ from lazyexpr.engine.recording import recorder
 from lazyexpr.expression import observers
 from lazyexpr.transforms.tracing.aliasing import span
 from lazyexpr.transforms.tracing.arguments import Arguments, call_as_given
+from lazyexpr.transforms.tracing.bindings import CALL, Binding
 from lazyexpr.transforms.tracing.library import Transparent, is_immutable
 from lazyexpr.transforms.tracing.refusals import Refusal, TracingError, UnwatchableError
-from lazyexpr.transforms.tracing.shortcuts import CALL, Binding, Shortcut, fingerprint
+from lazyexpr.transforms.tracing.shortcuts import Repeats, Shortcut, fingerprint
 from lazyexpr.transforms.tracing.state import State
 from lazyexpr.transforms.tracing.tracer import Raised, Variant, traced
 
@@ -52,6 +53,7 @@ class Fused(Transparent):
         self._has_warned = False
         self._contexts: dict[tuple[int, ...], _Context] = {}
         self._shortcuts: dict[tuple[Any, ...], Shortcut] = {}
+        self._repeats: Repeats = {}
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -64,14 +66,17 @@ class Fused(Transparent):
         return functools.partial(fuse, strict=self._is_strict), (self.__wrapped__,)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if recorder() or eager.ENABLED or (observers.active and observers.is_inside.get()):
+        if recorder() or (observers.active and observers.is_inside.get()) or eager.ENABLED:
             return call_as_given(self.__wrapped__, args, kwargs)  # they must see inside
+        repeat = self._repeats.get((*map(id, args),))
+        if repeat and not (kwargs or observers.active) and (answer := repeat(args)) is not NotImplemented:
+            return answer
         given = (*args, *kwargs.values()) if kwargs else args
         answer, key = NotImplemented, None
         if not observers.active and (known := fingerprint(given)):
             key = (*known[0], *kwargs)
             if shortcut := self._shortcuts.get(key):
-                answer = shortcut.run(given, known[1])
+                answer = shortcut.run(given, known[1], None if kwargs else self._repeats)
         if answer is NotImplemented:
             with lock:
                 answer = self._traced_and_replayed(Arguments(args, kwargs), key)
@@ -123,7 +128,7 @@ class Fused(Transparent):
 
     def _context(self, objects: list[Any], is_patient: bool) -> _Context:
         """A function that is refused, and whose state keeps changing, is looked at ever more rarely."""
-        key, contexts, shortcuts = tuple(map(id, objects)), self._contexts, self._shortcuts
+        key, contexts, quick_ways = tuple(map(id, objects)), self._contexts, (self._shortcuts, self._repeats)
         old = contexts.get(key)
         if old and old.state.snapshot.is_unchanged():
             old.restless_calls = 0
@@ -135,7 +140,8 @@ class Fused(Transparent):
 
         def forget(_: Any) -> None:
             contexts.pop(key, None)
-            shortcuts.clear()
+            for each in quick_ways:
+                each.clear()
 
         if old or len(contexts) >= _MOST_TRACES:
             forget(None)

@@ -61,6 +61,14 @@ def is_pure_module(name: str) -> bool:
     return name.partition(".")[0] in _PURE_PACKAGES and "numpy.random" not in name
 
 
+def is_readable(code: Any) -> bool:
+    """Of a function or a class. Most of Python's library deals with the world outside."""
+    package = str(code.__module__ if isinstance(code, type) else code.__globals__.get("__name__")).partition(
+        "."
+    )[0]
+    return package not in sys.stdlib_module_names or package in (*_PURE_PACKAGES, "contextlib", "dataclasses")
+
+
 def is_gradient(value: Any) -> bool:
     """Whether this is `grad` or one of its kin, or a function that one of them made."""
     return (
@@ -100,6 +108,10 @@ def require_pure(function: Any) -> None:
 def shows_its_state(kind: type) -> bool:
     """Whether an instance holds nothing but its attributes."""
     return all(base in _TRANSPARENT_BASES or is_written_in_python(base) for base in kind.__mro__)
+
+
+def shows_its_code(kind: type) -> bool:
+    return is_library_code(kind) or (is_written_in_python(kind) and is_readable(kind))
 
 
 def slots_of(kind: type) -> list[types.MemberDescriptorType]:

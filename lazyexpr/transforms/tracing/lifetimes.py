@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
-from lazyexpr.transforms.tracing.steps import Region, Role, Step
+from lazyexpr.transforms.tracing.steps import Region, Step
 
 _MOST_COMPARED = 64  # or a loop that writes row after row would take quadratic time
 
@@ -23,7 +23,7 @@ class Lifetimes:
     def __init__(self, steps: Sequence[Step], argument_count: int, kept: Container[int]) -> None:
         self._argument_count = argument_count
         self._kept = kept
-        self._checks = [time for time, step in enumerate(steps) if step.role is Role.CHECK]
+        self._checks = [time for time, step in enumerate(steps) if step.may_fail]
         self._accesses: defaultdict[int, list[_Access]] = defaultdict(list)
         for time, step in enumerate(steps):
             for is_write, regions in enumerate((step.reads(), step.targets)):

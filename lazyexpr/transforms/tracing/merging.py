@@ -72,7 +72,7 @@ class _Merger:
         self._device = ""
 
     def add(self, step: Step, time: int, last_uses: list[float]) -> None:
-        if step.role is Role.ALONE:
+        if step.role in (Role.ALONE, Role.FALLBACK):
             self.flush()
             self.steps.append(step)
             return

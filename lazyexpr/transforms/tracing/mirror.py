@@ -14,6 +14,7 @@ from typing import Any
 
 from lazyexpr.transforms.tracing import bytecode, library
 from lazyexpr.transforms.tracing.library import Transparent, is_immutable, is_library_code
+from lazyexpr.transforms.tracing.namespace import called_float
 from lazyexpr.transforms.tracing.snapshot import MISSING, Snapshot, contents_of, slot_value
 from lazyexpr.transforms.tracing.state import State
 from lazyexpr.transforms.tracing.tripwires import tripwire
@@ -28,6 +29,7 @@ class Mirror:
     def __init__(self, state: State, substitute: Callable[[Any], Any]) -> None:
         self._state = state
         self._substitute = substitute
+        self._may_wrap_floats = not state.survey.looks_at_any_type
         self._twins: dict[int, Any] = {}
         self._originals: dict[int, Any] = {}  # by the twin's identity; it also keeps identities unique
         self._builtins = {**vars(builtins), "__import__": self._import}
@@ -158,7 +160,10 @@ class Mirror:
         reading = bytecode.read(code)
         for name in {use.name for use in reading.globals}:
             if (value := real.get(name, function.__builtins__.get(name, MISSING))) is not MISSING:  # type: ignore[attr-defined]
-                variables[name] = self(value)
+                is_called = all(use.arguments is not None for use in reading.globals if use.name == name)
+                variables[name] = (
+                    called_float if value is float and is_called and self._may_wrap_floats else self(value)
+                )
             self._watches.append(functools.partial(Snapshot.entry, namespace=variables, name=name))
         for use in reading.imports:
             self(__import__(use.name)), self(__import__(use.name, fromlist=["__name__"]))

@@ -16,9 +16,12 @@ from lazyexpr.api.core.numpy_calls import Function
 from lazyexpr.api.core.operands import converted, node_of, tensors_in
 from lazyexpr.api.functions import creation, joining
 from lazyexpr.api.tensor import Tensor
-from lazyexpr.dtypes import is_supported
+from lazyexpr.dtypes import F64, is_supported
 from lazyexpr.engine import numbers
 from lazyexpr.engine.numbers import is_traced
+from lazyexpr.expression import observers
+from lazyexpr.expression.operations import SCALAR
+from lazyexpr.transforms.tracing import tripwires
 from lazyexpr.transforms.tracing.labels import Labelled
 
 
@@ -60,6 +63,18 @@ def substitute(function: Any, reach: Reach, is_plain: bool, answers_types: bool)
     return make
 
 
+def called_float(*arguments: Any) -> Any:
+    """`float`, for a function that does nothing with that name but call it."""
+    x, *others = arguments or [0.0]
+    if isinstance(x, Tensor) and not (others or x.ndim) and x.dtype.kind in "biuf" and _is_data(x):
+        return tripwires.returned_float(wrap(converted(x._node, F64), VALUE))
+    return _of_numbers(float, *arguments)
+
+
+def _is_data(x: Tensor) -> bool:
+    return x._node.op is not SCALAR and not observers.is_followed(x._node)
+
+
 def _constant(made: Any) -> Any:
     """A lazy copy, so that writing to it needs no copy in each call."""
     if type(made) is not np.ndarray or not (made.ndim and is_supported(made.dtype)):
@@ -76,7 +91,7 @@ def _asked_of_the_real_value(question: Function, value: Any, /, *rest: Any) -> A
 def _of_numbers(function: Function, *operands: Any, **options: Any) -> Any:
     """It is redone in each call, so that a new value needs no new trace."""
     traced = next(filter(is_traced, operands), None)
-    if traced is None or options or not all(x.__class__ in numbers.WEAK for x in operands):
+    if traced is None or options or not all(numbers.is_number(x) for x in operands):
         return function(*operands, **options)
     return traced.formulas.derive(function, operands)
 

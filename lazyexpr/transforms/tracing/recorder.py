@@ -1,8 +1,8 @@
 """Takes the place of the kernels while a function is traced: it writes statements down, and none runs."""
 
 import weakref
-from collections.abc import Collection, Sequence
-from typing import NoReturn
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NoReturn
 
 from lazyexpr import callers
 from lazyexpr.api.core.handle import wrap
@@ -13,8 +13,9 @@ from lazyexpr.engine.statements import Statement
 from lazyexpr.expression.layout import Layout
 from lazyexpr.expression.node import Node, load
 from lazyexpr.expression.operations import SCALAR, Extern, Scatter
-from lazyexpr.expression.program import Capture
+from lazyexpr.expression.program import Capture, Program
 from lazyexpr.runtime import memory, threads
+from lazyexpr.transforms.tracing import fallbacks
 from lazyexpr.transforms.tracing.aliasing import span, stretches
 from lazyexpr.transforms.tracing.merging import merged
 from lazyexpr.transforms.tracing.refusals import Refusal, functions_called
@@ -76,6 +77,23 @@ class Recorder:
         if node.layout.size:
             self._add(Capture([node]), (), (), Role.CHECK, threads.count)
 
+    def fall_back(
+        self, name: str, function: Callable[..., Any], arguments: Sequence[Any], options: Mapping[str, Any]
+    ) -> Any:
+        if not (found := fallbacks.deferred(name, function, arguments, options, self.allocate)):
+            return NotImplemented
+        returned, call, operands, targets = found
+        self._spread(operands, targets)
+        leaves, regions = tuple(map(self._region, operands)), tuple(map(self._region, targets))
+        self._steps.append(
+            Step(Program((), ()), leaves, regions, Role.FALLBACK, 1, (callers.origin(),), fallback=call)
+        )
+        return returned
+
+    def _spread(self, leaves: Sequence[Node], written: Sequence[Node]) -> None:
+        if any(node.op is not SCALAR and self._source(node) in self._varying for node in leaves):
+            self._varying.update(map(self._source, written))
+
     def saw_value(self, node: Node) -> None:
         if node.op is not SCALAR:
             is_data = self._sources.get(node.storage) in self._varying
@@ -107,8 +125,7 @@ class Recorder:
         if len(self._steps) == _MOST_STATEMENTS:
             self.refuse(f"it runs more than {_MOST_STATEMENTS} statements: fuse the body of its loop")
         slots, targets = tuple(map(self._slot, leaves)), tuple(map(self._target, written))
-        if any(node.op is not SCALAR and self._sources[node.storage] in self._varying for node in leaves):
-            self._varying.update(self._sources[node.storage] for node in written)
+        self._spread(leaves, written)
         self._steps.append(
             Step.of(capture, values, slots, targets, role, thread_count)._replace(site=callers.site())
         )
@@ -164,7 +181,7 @@ def _reader() -> str:
     if "__bool__" in names:
         return "Python, to branch on them: use where() or while_loop()"
     if "fall_back" in names:
-        return "a function that only NumPy has"
+        return "a function of NumPy's whose results may have any shape"
     if "_getitem" in names or "_setitem" in names:
         return "Python, to index with them"
-    return "another library" if "__array__" in names else "Python"
+    return "NumPy's own code, or another library's" if "__array__" in names else "Python"

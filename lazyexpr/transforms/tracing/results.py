@@ -1,5 +1,7 @@
 """What a traced function returned, as a recipe for the results of each replay."""
 
+import types
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -16,14 +18,17 @@ from lazyexpr.engine.numbers import is_traced
 from lazyexpr.expression.node import load
 from lazyexpr.expression.operations import SCALAR
 from lazyexpr.runtime.memory import Storage, give_away
+from lazyexpr.runtime.pool import SMALLEST_POOLED
 from lazyexpr.transforms.tracing import labels
 from lazyexpr.transforms.tracing.arguments import Arguments, as_tensor
 from lazyexpr.transforms.tracing.labels import Labelled
-from lazyexpr.transforms.tracing.library import is_immutable
+from lazyexpr.transforms.tracing.library import is_immutable, is_written_in_python, slots_of
 from lazyexpr.transforms.tracing.mirror import Mirror
 from lazyexpr.transforms.tracing.recorder import Recorder
-from lazyexpr.transforms.tracing.snapshot import MISSING
+from lazyexpr.transforms.tracing.snapshot import MISSING, slot_value
 from lazyexpr.transforms.tracing.steps import Region
+from lazyexpr.transforms.tracing.trace import Trace
+from lazyexpr.transforms.tracing.tripwires import ReturnedFloat
 
 # From a call's leaves and then its containers, its arrays, its numbers, and the new memory by source.
 Maker = Callable[[Sequence[Any], Sequence[Any], Sequence[Any], dict[int, Storage]], Any]
@@ -40,8 +45,12 @@ def results_of(returned: Any, arguments: Arguments, mirror: Mirror, recorder: Re
     assemble = reader.assembler(returned)
     evaluate([tensor._node for tensor, _ in reader.arrays])
     regions = [recorder.result(tensor._node) for tensor, _ in reader.arrays]
+    uses = Counter(region.source for region in regions)
+    recorder.trace.has_results = returned is not None
     makers = [
-        _array_maker(region, tensor._access, sample, arguments)
+        _array_maker(
+            region, tensor._access, sample, arguments, recorder.trace if uses[region.source] == 1 else None
+        )
         for region, (tensor, sample) in zip(regions, reader.arrays, strict=True)
     ]
 
@@ -50,7 +59,7 @@ def results_of(returned: Any, arguments: Arguments, mirror: Mirror, recorder: Re
     ) -> Any:
         return assemble(given, numbers, [each(given, arrays, numbers, new) for each in makers])
 
-    is_one_array = len(makers) == 1 and not is_branch(returned)
+    is_one_array = len(makers) == 1 and issubclass(type(returned), (Tensor, Labelled))
     return Results(makers[0] if is_one_array else make, {region.source for region in regions})
 
 
@@ -61,22 +70,29 @@ class _Reader:
     def __init__(self, arguments: Arguments, mirror: Mirror, recorder: Recorder) -> None:
         self.arrays: list[tuple[Tensor, Any]] = []  # each with its sample, if it has labels
         self._places: dict[int, int] = {}  # so that what is returned twice is one object
+        self._built: dict[int, Any] = {}
         self._given = {id(x): place for place, x in enumerate([*arguments.leaves, *arguments.containers])}
         self._mirror, self._recorder = mirror, recorder
         self._gives_ndarrays = arguments.convert is as_numpys
 
     def assembler(self, value: Any) -> _Assembler:
+        if type(value) is ReturnedFloat:
+            element = self.assembler(object.__getattribute__(value, "tensor"))
+            return lambda given, numbers, arrays: float(element(given, numbers, arrays))
         original = self._mirror.original(value)
         if original is not MISSING and (place := self._given.get(id(original))) is not None:
             return lambda given, numbers, arrays: given[place]
+        if is_traced(value):
+            number = value.place
+            return lambda given, numbers, arrays: numbers[number]
         if original is not MISSING or is_immutable(value):
-            if is_traced(value):
-                number = value.place
-                return lambda given, numbers, arrays: numbers[number]
             constant = value if original is MISSING else original
             return lambda given, numbers, arrays: constant
-        if is_branch(value):
-            return self._branch(value)
+        if is_branch(value) or self._is_record(value):
+            if id(value) in self._built and not isinstance(value, tuple):
+                self._recorder.refuse(f"it returns one {type(value).__name__} twice")
+            self._built[id(value)] = value
+            return self._branch(value) if is_branch(value) else self._record(value)
         if id(value) not in self._places:
             self._places[id(value)] = len(self.arrays)
             self.arrays.append(self._array(value))
@@ -88,6 +104,31 @@ class _Reader:
         make = getattr(kind, "_make", kind)
         items = list(map(self.assembler, branch.items() if isinstance(branch, dict) else branch))
         return lambda given, numbers, arrays: make([item(given, numbers, arrays) for item in items])
+
+    def _is_record(self, value: Any) -> bool:
+        """Whether it is a new instance that consists of its attributes."""
+        kind = type(value)
+        if kind is types.SimpleNamespace:
+            return True
+        return self._mirror.original(kind) is not MISSING and all(
+            map(is_written_in_python, kind.__mro__[:-1])
+        )
+
+    def _record(self, record: Any) -> _Assembler:
+        kind = self._mirror.original(type(record), type(record))
+        attributes = self._branch(dict(getattr(record, "__dict__", {})))
+        held = zip(slots_of(kind), (slot_value(record, slot) for slot in slots_of(type(record))), strict=True)
+        slots = [(slot, self.assembler(value)) for slot, value in held if value is not MISSING]
+        base: Any = kind if kind is types.SimpleNamespace else object
+
+        def assemble(*parts: Any) -> Any:
+            new = base.__new__(kind)
+            getattr(new, "__dict__", {}).update(attributes(*parts))
+            for slot, value in slots:
+                slot.__set__(new, value(*parts))
+            return new
+
+        return assemble
 
     def _array(self, value: Any) -> tuple[Tensor, Any]:
         tensor, sample = (value.tensor, value.sample) if type(value) is Labelled else (value, None)
@@ -102,7 +143,10 @@ class _Reader:
         return tensor, sample
 
 
-def _array_maker(region: Region, access: Access, sample: Any, arguments: Arguments) -> Maker:
+def _array_maker(
+    region: Region, access: Access, sample: Any, arguments: Arguments, sole_in: Trace | None
+) -> Maker:
+    """`sole_in` is the trace, if no other of its results lies in the same source."""
     (source, offset, layout), convert = region, arguments.convert
     is_new = source >= len(arguments.arrays)
 
@@ -118,9 +162,20 @@ def _array_maker(region: Region, access: Access, sample: Any, arguments: Argumen
         array = give_away(layout, new[source], offset, access is not READ_ONLY)
         return array[()] if access is VALUE else array
 
+    def as_it_is(given: Any, arrays: Any, numbers: Any, new: dict[int, Any]) -> Any:
+        return new[source].array[()] if access is VALUE else new[source].array
+
     def with_labels(given: Sequence[Any], *rest: Any) -> Any:
         return labels.labelled_like(sample, make(given, *rest), list(filter(labels.is_labelled, given)))
 
     is_numpys = convert is as_numpys or sample is not None
     make = directly if is_new and is_numpys and layout.device == "cpu" else through_tensor
+    if make is directly and sole_in and access is not READ_ONLY and 0 < layout.nbytes < SMALLEST_POOLED:
+        local = sole_in.locals[source - sole_in.argument_count]
+        if (
+            local.layout is layout
+            and not offset
+            and layout.strides == np.empty(layout.shape, layout.dtype).strides
+        ):
+            local.is_numpys, make = True, as_it_is
     return make if sample is None else with_labels

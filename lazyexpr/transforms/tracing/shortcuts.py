@@ -1,31 +1,29 @@
 """The quick way to a replay, for a call whose arguments are like those of an earlier one."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from lazyexpr.api.core.operands import address_of, shared_node
+from lazyexpr.api.core.operands import address_of
 from lazyexpr.api.tensor import Tensor
-from lazyexpr.engine import writes
-from lazyexpr.engine.evaluation import lock
 from lazyexpr.engine.numbers import WEAK
 from lazyexpr.expression.operations import LOAD
 from lazyexpr.runtime import memory, threads
 from lazyexpr.transforms.tracing import labels
 from lazyexpr.transforms.tracing.aliasing import Span, stretches
 from lazyexpr.transforms.tracing.arguments import Arguments
+from lazyexpr.transforms.tracing.bindings import CALL, Binding
 from lazyexpr.transforms.tracing.refusals import Refusal
-from lazyexpr.transforms.tracing.results import Maker
+from lazyexpr.transforms.tracing.repeats import repeater
 from lazyexpr.transforms.tracing.state import State
-from lazyexpr.transforms.tracing.trace import Replay, Trace
 from lazyexpr.transforms.tracing.tracer import Variant
 
 _MOST_BINDINGS = 8
-_ERRORS_IN_DATA = (IndexError, ValueError)
+_HITS_BETWEEN_OFFERS = 61  # a prime, so that each of the calls that take turns in a loop gets one
 _ndarray = np.ndarray
 
-CALL = object()  # in place of results: nothing has changed, and the function must be called
+Repeats = dict[tuple[int, ...], Callable[[Sequence[Any]], Any]]  # by the identities of the arguments
 
 
 def fingerprint(given: Sequence[Any]) -> tuple[list[Any], list[Any], Sequence[Any]] | None:
@@ -59,45 +57,6 @@ def fingerprint(given: Sequence[Any]) -> tuple[list[Any], list[Any], Sequence[An
     return kinds, values, scalars
 
 
-class Binding(NamedTuple):
-    """A trace made ready for arrays at particular addresses, and particular numbers."""
-
-    trace: Trace
-    replay: Replay
-    make_results: Maker
-    numbers: list[Any]
-    written: list[tuple[int, int, int]]  # a place among the arrays, and its range of addresses
-
-    @classmethod
-    def of(
-        cls, trace: Trace, make: Maker, spans: list[Span], addresses: list[int], given: list[Any]
-    ) -> "Binding | None":
-        """None if the numbers do not suit the trace, as when one is divided by zero."""
-        try:
-            numbers = trace.formulas.redo(given)
-            replay = trace.bind(addresses, numbers)
-        except (ArithmeticError, ValueError, TypeError):
-            return None
-        return cls(trace, replay, make, numbers, [(place, *spans[place][1:]) for place in trace.written])
-
-    def run(self, given: Sequence[Any], arrays: Sequence[Any]) -> Any:
-        trace, replay, make_results, numbers, written = self
-        with lock:
-            for place, start, stop in written:
-                if isinstance(x := arrays[place], _ndarray):
-                    if memory.is_exposed(start, stop):
-                        writes.protect(shared_node(x))
-                elif x._node.storage.extent.watched:
-                    writes.protect(x._node)
-            try:
-                new = replay()
-            except _ERRORS_IN_DATA:
-                if trace.fails_after_writing:
-                    raise
-                return CALL  # the function may catch it
-        return make_results(given, arrays, numbers, new)
-
-
 class Shortcut:
     """For calls with the kinds of these arguments, which are all leaves."""
 
@@ -113,9 +72,10 @@ class Shortcut:
         self._captured = [tensor._node.address for tensor in arguments.tensors[len(self._positions) :]]
         self._tensors = [(x, x._node, x._access) for x in state.arrays if isinstance(x, Tensor)]
         self._aliasing = self._aliasing_at([tensor._node.address for tensor in arguments.tensors])[1]
+        self._hits = 0
         self._bindings: dict[tuple[Any, ...], tuple[Variant, Binding | None]] = {}
 
-    def run(self, given: Sequence[Any], values: list[Any]) -> Any:
+    def run(self, given: Sequence[Any], values: list[Any], repeats: Repeats | None) -> Any:
         """The results, a `Refusal`, CALL, or NotImplemented if the call must take the long way."""
         if not self.state.snapshot.is_unchanged():
             return NotImplemented
@@ -132,10 +92,42 @@ class Shortcut:
             if len(self._bindings) >= _MOST_BINDINGS:
                 self._bindings = {}
             self._bindings[key] = known
+        elif repeats is not None:
+            self._hits += 1
+            if self._hits.bit_count() == 1 or self._hits % _HITS_BETWEEN_OFFERS == 0:
+                self._offer(repeats, *known, given, arrays)
         variant, binding = known
         if binding:
             return binding.run(given, arrays)
         return variant.outcome if isinstance(variant.outcome, Refusal) else CALL
+
+    def _offer(
+        self,
+        repeats: Repeats,
+        variant: Variant,
+        binding: Binding | None,
+        given: Sequence[Any],
+        arrays: Sequence[Any],
+    ) -> None:
+        """Only now and then, since the same addresses may well belong to new objects each time."""
+        may_fail = not binding or any(step.may_fail for step in binding.trace.steps)
+        if binding and not (
+            may_fail
+            or variant.frozen
+            or any(isinstance(x, np.generic) for x in arrays)
+            or sum(map(_may_be_mapped, arrays)) > 1
+        ):
+            if len(repeats) >= _MOST_BINDINGS:
+                repeats.clear()
+            key = tuple(map(id, given))
+            repeats[key] = repeater(
+                binding,
+                self.state.snapshot,
+                arrays,
+                given,
+                self.state.arrays,
+                lambda _: repeats.pop(key, None),
+            )
 
     def _bound(
         self, given: Any, arrays: Sequence[Any], values: list[Any]

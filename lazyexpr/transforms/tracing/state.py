@@ -20,7 +20,6 @@ from lazyexpr.transforms.tracing.survey import Survey
 
 _MOST_VALUES = 2000
 _LABELS = {"__name__", "__qualname__", "__module__", "__doc__"}
-_QUESTIONS_OF_ANY_VALUE = (questions.TYPE, questions.CLASS_PATTERN)
 
 
 class _At(NamedTuple):
@@ -79,8 +78,8 @@ class State:
         for (reason, about, parameter), line in self.survey.questions.items():
             if parameter is None and questions.Kind.TENSOR in about and self.arrays:
                 raise Refusal(reason, line)  # it may be about one of these
-            if reason in _QUESTIONS_OF_ANY_VALUE and self.forbidden:  # whose tripwire would not notice
-                raise Refusal(next(iter(self.forbidden.values())), line)
+        if self.forbidden and (where := self.survey.looks_at_any_type):
+            raise Refusal(next(iter(self.forbidden.values())), where)
 
     def _push(self, value: Any, line: Line) -> None:
         """A line of some library would mean nothing to the user, who gets the one that led there."""
@@ -146,6 +145,8 @@ class State:
         return True
 
     def _visit_function(self, function: types.FunctionType) -> None:
+        if not library.is_readable(function):
+            raise UnwatchableError(f"it uses {function.__module__}.{function.__name__}")
         reading = bytecode.read(function.__code__)
         variables = {}
         for name in {use.name for use in reading.globals}:
@@ -165,9 +166,7 @@ class State:
             self._push(variables[use.name], Line(code.co_filename, use.line))
 
     def _visit_class(self, kind: type) -> None:
-        if not all(
-            library.is_written_in_python(base) or library.is_library_code(base) for base in kind.__mro__
-        ):
+        if not all(map(library.shows_its_code, kind.__mro__)):
             raise UnwatchableError(f"it uses {kind.__name__}, whose state cannot be watched")
         self.snapshot.class_(kind)
         self._stack += kind.__bases__
@@ -187,7 +186,7 @@ class State:
 
     def _visit_instance(self, value: Any) -> None:
         kind = type(value)
-        if not library.shows_its_state(kind):
+        if not (library.shows_its_state(kind) and all(map(library.shows_its_code, kind.__mro__))):
             name = value.__name__ if isinstance(value, types.BuiltinFunctionType) else f"a {kind.__name__}"
             raise UnwatchableError(f"it uses {name}, whose state cannot be watched")
         if kind is not object:

@@ -15,6 +15,7 @@ from lazyexpr.engine.overlap import layouts_meet
 from lazyexpr.expression.layout import Layout
 from lazyexpr.expression.node import Node
 from lazyexpr.expression.program import Capture, Program
+from lazyexpr.transforms.tracing.fallbacks import Fallback
 
 
 class Region(NamedTuple):
@@ -57,6 +58,7 @@ class Role(enum.Enum):
     PLAIN = enum.auto()  # it stores as if all its values were computed first
     CHECK = enum.auto()  # it may raise an error in the data. As recorded, it only computes its last entry
     ALONE = enum.auto()  # it depends on the order of its own stores, as a scatter in place does
+    FALLBACK = enum.auto()  # NumPy fills its targets from its leaves, and may raise an error in the data
     CLEAR = enum.auto()  # it fills a solid region of the host with zeros, which takes no kernel
 
 
@@ -68,6 +70,11 @@ class Step(NamedTuple):
     thread_count: int
     origins: tuple[Origin | None, ...]  # of the entries, for `explain`
     site: Site = ()
+    fallback: Fallback | None = None
+
+    @property
+    def may_fail(self) -> bool:
+        return self.role is Role.CHECK or self.role is Role.FALLBACK
 
     @classmethod
     def of(

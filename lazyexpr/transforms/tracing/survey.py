@@ -32,6 +32,7 @@ class Survey:
         self._texts: set[str] = set()
         self._rebound: set[str] = set()
         self._of_outer_variables: list[tuple[Question, str, Line]] = []
+        self._if_caught: list[tuple[Question, Line]] = []
         self._told_apart = NOTHING  # by the classes that it can reach
         self._errors: set[type] = set()  # the classes of exception that it can reach
         self._catches: Line | None = None
@@ -102,6 +103,12 @@ class Survey:
         """Whether `read` has dealt with each mention of this attribute of a library's module."""
         return name == "isscalar" == getattr(value, "__name__", None) and name not in self._optional
 
+    @property
+    def looks_at_any_type(self) -> Line | None:
+        """Where it does so by a means that no tripwire would notice."""
+        blunt = questions.TYPE, questions.CLASS_PATTERN
+        return next((line for question, line in self.questions.items() if question.reason in blunt), None)
+
     def may_miss(self, name: str) -> bool:
         """Whether the code could succeed where this attribute does not exist."""
         return name in self._optional or bool(self._may_catch(AttributeError))
@@ -111,6 +118,8 @@ class Survey:
         for question, name, line in self._of_outer_variables:
             if name in self._rebound:
                 self._add(question, line)
+        for question, line in self._if_caught if self.has_handlers else ():
+            self._add(question, line)
         if caught := self._may_catch(AttributeError) or self._may_catch(TypeError):
             self._add(Question("it catches errors that can depend on a value's type", STAND_INS), caught)
         if caught := self._may_catch(OverflowError) or self._may_catch(ValueError):
@@ -143,7 +152,7 @@ class Survey:
         self.line = scope.line(use.line)
         if question := questions.asked_by_calling(callee.__name__):
             self._texts.add(callee.__name__)
-            self._ask(question, _subject(use), scope)
+            self._ask(question, _subject(use), scope, use.ends_in_raise)
         elif (name := _literal_name(use)) and callee in _PROBES:
             self._optional.add(name)
             self._reads(Use(name, use.line, _subject(use)), scope)
@@ -158,7 +167,7 @@ class Survey:
         if use.name in library.BACK_DOORS and not (use.name == "__dict__" and scope.is_self(use.owner)):
             raise UnwatchableError(f"it uses {use.name}")
         self.name([use.name])
-        self._ask(questions.asked_by_reading(use), use.owner, scope)
+        self._ask(questions.asked_by_reading(use), use.owner, scope, use.ends_in_raise)
         if use.name == "isscalar":
             self._ask(questions.asked_by_calling(use.name), _subject(use), scope)
 
@@ -169,8 +178,13 @@ class Survey:
         self._optional.add(name)
         self._ask(questions.asked_by_assigning(name), owner, scope)
 
-    def _ask(self, question: Question | None, variable: str | None, scope: "_Scope") -> None:
+    def _ask(
+        self, question: Question | None, variable: str | None, scope: "_Scope", ends_in_raise: bool = False
+    ) -> None:
         if question is None:
+            return
+        if ends_in_raise:  # as for a message. An error ends the trace, unless it is caught.
+            self._if_caught.append((question, self.line))
             return
         is_defaulted = _is_array(scope.defaults.get(variable or ""))
         if variable in scope.parameters and scope.function is self._root and not is_defaulted:

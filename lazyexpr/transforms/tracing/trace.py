@@ -6,13 +6,25 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from lazyexpr.api.core.operands import number_node
+import numpy as np
+
+from lazyexpr.api.core.operands import address_of, number_node
 from lazyexpr.engine.numbers import Formulas
 from lazyexpr.expression.layout import Layout
 from lazyexpr.runtime import memory
 from lazyexpr.runtime.executable import executable
 from lazyexpr.runtime.runner import Run, Runner
 from lazyexpr.transforms.tracing.steps import Number, Region, Role, Step
+
+
+class NewArray:
+    """In place of a storage."""
+
+    __slots__ = ("address", "array")
+
+    def __init__(self, layout: Layout) -> None:
+        self.array = array = np.empty(layout.shape, layout.dtype)
+        self.address = address_of(array)
 
 
 @dataclass
@@ -24,8 +36,11 @@ class Local:
     constant: memory.Storage | None = None
     layout: Layout | None = None  # of any other
     is_private: bool = False  # whether it is written or returned, so that each call needs its own
+    is_numpys: bool = False  # whether it is one small result, which NumPy allocates soonest
 
-    def allocate(self) -> memory.Storage:
+    def allocate(self) -> Any:
+        if self.is_numpys and self.layout:
+            return NewArray(self.layout)
         storage = memory.allocate(self.nbytes, self.device)
         if self.constant:
             ctypes.memmove(storage.address, self.constant.address, self.nbytes)
@@ -50,13 +65,16 @@ class Trace:
     locals: list[Local] = field(default_factory=list)
     kept: Collection[int] = ()  # the local sources that results lie in
     written: set[int] = field(default_factory=set)  # the arrays that it assigns to
+    has_results: bool = True  # or the function returns None
+    returns_views: bool = False  # of the arrays
     fails_after_writing: bool = False  # whether an error in the data can come once an array has changed
 
     def conclude(self, steps: list[Step], kept: Collection[int]) -> None:
         self.steps, self.kept = steps, [source for source in kept if source >= self.argument_count]
+        self.returns_views = len(self.kept) < len(kept)
         has_written = False
         for step in steps:
-            self.fails_after_writing |= has_written and step.role is Role.CHECK
+            self.fails_after_writing |= has_written and step.may_fail
             has_written |= any(region.source < self.argument_count for region in step.targets)
 
     @functools.cached_property
@@ -146,6 +164,9 @@ class _Schedule:
 
 
 def _runner(step: Step) -> Any:
+    if step.fallback:
+        layouts = [region.layout for region in (*step.reads(), *step.targets)]
+        return Runner(functools.partial(step.fallback.run, layouts, len(step.leaves)))
     if step.role is not Role.CLEAR:
         return executable(*step.program, step.thread_count)
     layout = step.targets[0].layout

@@ -168,7 +168,7 @@ class _Tracer:
             recorder.stand_ins[k]._node.storage for k in self._steady if not self._arguments.arrays[k].ndim
         }
         for x in leaves(returned) if steady else ():
-            if isinstance(x, Tensor) and not any(x is each for each in recorder.stand_ins):
+            if issubclass(type(x), Tensor) and not any(x is each for each in recorder.stand_ins):
                 storages = {node.storage for node in reachable([x._node]) if node.op is LOAD}
                 if storages and storages <= steady:
                     recorder.refuse("it returns an ndarray beside tensors", is_final=False)

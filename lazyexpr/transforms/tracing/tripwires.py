@@ -22,12 +22,25 @@ class _CallableTripwire(_Tripwire):
 
 
 def _trip(self: _Tripwire, /, *arguments: Any, **options: Any) -> NoReturn:
-    recording.refuse(object.__getattribute__(self, "reason"))
+    recording.refuse(object.__getattribute__(self, "reason"), is_final=type(self) is not ReturnedFloat)
 
 
 for _name in (*_BINARY, *(f"r{name}" for name in _BINARY), *_OTHERS.split()):
     setattr(_Tripwire, f"__{_name}__", _trip)
 _CallableTripwire.__call__ = _trip  # type: ignore[method-assign]
+
+
+class ReturnedFloat(_Tripwire):
+    """What `float` makes of a tensor. It can only be returned."""
+
+    __slots__ = ("tensor",)
+
+
+def returned_float(tensor: Any) -> Any:
+    wire = object.__new__(ReturnedFloat)
+    object.__setattr__(wire, "reason", "it computes with an array's value as a Python float")
+    object.__setattr__(wire, "tensor", tensor)
+    return wire
 
 
 def tripwire(original: Any, reason: str) -> Any:
