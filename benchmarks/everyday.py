@@ -12,6 +12,7 @@ from benchmarks.timing import in_turns, table
 
 SIZES = (1 << 22, 1 << 17)  # elements of each array
 ROTATION = numpy.linalg.qr(numpy.arange(9.0).reshape(3, 3) ** 2)[0]
+LEVELS = numpy.sinh(numpy.linspace(-2, 2, 65))
 WINDOW = numpy.hanning(41)
 
 # Each takes the arrays that it names, from `arrays`.
@@ -44,6 +45,19 @@ CALLS = {
     "probit": lambda np, grid: special.ndtri(grid) - special.logit(grid),
     "cross entropy": lambda np, grid: (special.xlogy(grid.T, grid) + special.xlog1py(1 - grid, -grid)).sum(),
     "log beta": lambda np, grid: special.gammaln(grid * 30) - special.gammaln(grid * 30 + 4),
+    "speed histogram": lambda np, u, v: np.histogram(np.hypot(u, v), 50, (0, 5))[0],
+    "uneven histogram": lambda np, u, v: np.histogram(u, LEVELS, weights=v * v)[0],
+    "joint histogram": lambda np, u, v: np.histogram2d(u, u + v, 100)[0],
+    "group sizes": lambda np, groups: np.bincount(groups),
+    "group sums": lambda np, groups, u, v: np.bincount(groups, u * v),
+    "group maxima": lambda np, groups, u: np.maximum.at(best := np.zeros(50), groups, abs(u)) or best,
+    "quantise": lambda np, u: np.digitize(u - 0.1, LEVELS),
+    "lookup table": lambda np, grid: np.interp(grid * 3, LEVELS, np.sin(LEVELS)) * grid,
+    "outliers": lambda np, u, v: (u - v)[abs(u) > 1],
+    "spread of a part": lambda np, u, v: u[v > 0].std(),
+    "centre of a part": lambda np, points: points[points[:, 0] > 0.5].mean(axis=0),
+    "bright pixels": lambda np, grid: np.argwhere(grid * grid > 0.8),
+    "masked row maxima": lambda np, grid: np.max(grid, 1, where=grid < 0.5, initial=0),
 }
 
 
@@ -56,6 +70,7 @@ def arrays(size):
         "profile": numpy.linspace(1, 2, side),
         "points": rng.random((size // 3, 3)),
         "frames": rng.random((size // 9, 3, 3)),
+        "groups": rng.integers(50, size=size),
     }
 
 

@@ -28,6 +28,7 @@ from lazyexpr.api.core.assignment import assign
 from lazyexpr.api.core.devices import synchronize
 from lazyexpr.api.functions import from_table as _from_table
 from lazyexpr.api.functions.combining import linear_recurrence, logcumsumexp, reduce, scan
+from lazyexpr.api.functions.compaction import nonzero
 from lazyexpr.api.functions.creation import (
     arange,
     asarray,
@@ -67,6 +68,7 @@ from lazyexpr.api.functions.reductions import (
     var,
 )
 from lazyexpr.api.functions.scans import cummax, cummin, cumprod, cumsum, cumulative_prod, cumulative_sum
+from lazyexpr.api.functions.searching import searchsorted
 from lazyexpr.api.functions.shapes import (
     broadcast_arrays,
     broadcast_to,
@@ -84,8 +86,6 @@ from lazyexpr.api.functions.shapes import (
 )
 from lazyexpr.api.functions.sorting import (
     argsort,
-    nonzero,
-    searchsorted,
     sort,
     unique_all,
     unique_counts,
@@ -135,9 +135,10 @@ __all__ = [  # noqa: RUF022
     "while_loop", "recurrence",
     # Products
     "matmul", "dot", "outer", "tensordot", "vecdot",
-    # Sorting and searching, which NumPy computes
-    "sort", "argsort", "searchsorted", "nonzero", "unique_values", "unique_counts", "unique_inverse",
-    "unique_all",
+    # Searching
+    "searchsorted", "nonzero",
+    # Sorting, which NumPy computes
+    "sort", "argsort", "unique_values", "unique_counts", "unique_inverse", "unique_all",
     # Gradients
     "grad", "value_and_grad", "vjp", "stop_gradient",
     # Files

@@ -16,6 +16,7 @@ from lazyexpr.api.core.handle import VALUE, WRITABLE, Handle, export, export_poi
 from lazyexpr.api.core.numpy_calls import method, numpy_method
 from lazyexpr.api.core.operands import converted
 from lazyexpr.api.functions import (
+    compaction,
     creation,
     diagonals,
     elementwise,
@@ -32,6 +33,7 @@ from lazyexpr.api.protocols import misreadings, namespace, numpy_functions, nump
 from lazyexpr.api.protocols.arithmetic import Arithmetic
 from lazyexpr.api.protocols.attributes import Flags, Flat
 from lazyexpr.api.protocols.conversions import Conversions
+from lazyexpr.api.protocols.families import masks, tables
 from lazyexpr.dtypes import DType, supported
 from lazyexpr.engine import evaluation
 from lazyexpr.expression import operations
@@ -194,6 +196,10 @@ class Tensor(Conversions, Arithmetic):
         if node.op is operations.LOAD and (mapped := node.storage.map):
             maps.flush(mapped.start, max(mapped.stop, node.address + node.layout.high))
 
+    def _compress(self, condition: Any, axis: int | None = None, out: Any = None) -> Any:
+        """The slices along `axis` for which `condition` is true."""
+        return masks.compress(condition, self, axis, out)
+
     def conj(self) -> Tensor:
         """The complex conjugate, which for real numbers is this very tensor."""
         return from_table.conj(self) if self.dtype.kind == "c" else self
@@ -215,11 +221,12 @@ class Tensor(Conversions, Arithmetic):
     var, std = method("var", reductions.var), method("std", reductions.std)
     mean, argmax, argmin = method("mean", reductions.mean), reductions.argmax, reductions.argmin
     cumsum, cumprod, cummax, cummin = scans.cumsum, scans.cumprod, scans.cummax, scans.cummin
+    compress = method("compress", _compress)
+    nonzero, searchsorted = method("nonzero", compaction.nonzero), method("searchsorted", tables.searchsorted)
 
-    sort, argsort, searchsorted = numpy_method("sort"), numpy_method("argsort"), numpy_method("searchsorted")
+    sort, argsort = numpy_method("sort"), numpy_method("argsort")
     partition, argpartition = numpy_method("partition"), numpy_method("argpartition")
-    nonzero, choose, compress = numpy_method("nonzero"), numpy_method("choose"), numpy_method("compress")
-    put = numpy_method("put")
+    choose, put = numpy_method("choose"), numpy_method("put")
     view, byteswap = numpy_method("view"), numpy_method("byteswap")
     getfield, setfield = numpy_method("getfield"), numpy_method("setfield")
     tobytes, tofile = numpy_method("tobytes"), numpy_method("tofile")

@@ -86,6 +86,14 @@ def compute(op: ops.Operation, operands: list[Array], layout: Layout) -> Any:
             else:
                 result[tuple(places)] = values
             return result
+        case ops.Search(after_equals):
+            return np.searchsorted(operands[0], operands[1], "right" if after_equals else "left")
+        case ops.Compact():
+            return operands[0][operands[1]]
+        case ops.Histogram(monoid) if ufunc := _ufunc(monoid):
+            bins = np.frombuffer(monoid.identity[0], layout.dtype).repeat(layout.size + 1)
+            ufunc.at(bins, operands[1], operands[0])
+            return bins[:-1]
         case ops.Concat(axis):
             return np.concatenate(operands, axis)
         case ops.Extern(function):

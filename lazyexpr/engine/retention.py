@@ -8,7 +8,17 @@ from collections.abc import Collection, Container, Iterable
 
 from lazyexpr.compiler.operators import Operator
 from lazyexpr.expression.node import Node, reachable
-from lazyexpr.expression.operations import LOAD, Concat, Extern, Gather, Recurrence, Reindex, While, regroups
+from lazyexpr.expression.operations import (
+    LOAD,
+    Concat,
+    Extern,
+    Gather,
+    Recurrence,
+    Reindex,
+    Search,
+    While,
+    regroups,
+)
 from lazyexpr.expression.program import Capture
 
 COSTLY = 16  # in the units of Operator.cost
@@ -70,7 +80,9 @@ def _pays(node: Node, work: Collection[Node], follows_old_work: bool, expects_re
     """A value that follows from old work under a new name is being carried round a loop."""
     if not (node.runs or follows_old_work or expects_reuse):
         return False
-    cost = sum(_INDEXING_COST if isinstance(x.op, Gather | Concat) else element_cost(x) for x in work)
+    cost = sum(
+        _INDEXING_COST if isinstance(x.op, Gather | Search | Concat) else element_cost(x) for x in work
+    )
     reading = _READING_COST * (sum(x.op is LOAD and x.layout.size == node.layout.size for x in work) - 1)
     is_due = (follows_old_work and not node.runs) or node.runs >= _RUNS_BEFORE_STORING_CHEAP_WORK
     if not (is_due or cost >= COSTLY or (node.runs and cost + reading >= COSTLY)):

@@ -52,6 +52,35 @@ class Scatter:
 
 
 @dataclass(frozen=True)
+class Search:
+    """For each element of the second input, how many of the first go before it.
+
+    The first is a sorted, contiguous vector of the same dtype. It is not empty, and no view of a pending one.
+    """
+
+    after_equals: bool
+
+
+@dataclass(frozen=True)
+class Compact:
+    """The elements of the first input where the second is true. Both are vectors of two elements or more.
+
+    The second must be true exactly as often as the result is long.
+    """
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """A vector of bins. Each is the fold, in any order, of the first input where the second has its number.
+
+    The second input has two elements or more, and the first broadcasts to it. The numbers are int64, and at
+    most the number of bins, which stands for none of them.
+    """
+
+    monoid: Monoid
+
+
+@dataclass(frozen=True)
 class Concat:
     """The inputs one after another along `axis`. They have the result's dtype, and none is empty."""
 
@@ -124,10 +153,13 @@ class Extern:
 
 Loop = While | Recurrence
 Running = Scan | Recurrence  # each element follows from the one before it along an axis
-Operation = Operator | Leaf | Reindex | Gather | Scatter | Concat | Require | Reduce | Scan | Loop | Extern
+Placing = Scatter | Compact | Histogram  # the data decides where each element goes
+Operation = (
+    Operator | Leaf | Reindex | Gather | Search | Placing | Concat | Require | Reduce | Scan | Loop | Extern
+)
 
 _KINDS = {Reduce: "reduce", Scan: "scan", Recurrence: "scan"} | dict.fromkeys(
-    (Scatter, While, Extern), "complex"
+    (Scatter, Compact, Histogram, While, Extern), "complex"
 )
 
 
@@ -160,6 +192,8 @@ def name(operation: Operation) -> str:
             return "while_loop"
         case Recurrence(_, axis):
             return f"recurrence along axis {axis}"
+        case Histogram(monoid):
+            return f"{monoid.name} in bins"
         case Extern(function):
             return function.__name__
         case Reindex():

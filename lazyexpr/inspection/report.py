@@ -67,8 +67,9 @@ class Step:
         ]
 
     def __str__(self) -> str:
+        chore = "combines the partial results" if self.bytes_read else "clears the bins"
         lines = [
-            f"{self.title}: {', '.join(self.fused) or 'combines the partial results'}",
+            f"{self.title}: {', '.join(self.fused) or chore}",
             *([f"from: {words.places(self.lines)}"] if self.lines else []),
             f"schedule: {self.schedule}",
             f"moves: {_traffic(self)}",

@@ -5,6 +5,7 @@ Where it cannot, the user holds NumPy's own arrays and scalars.
 _sizes       which arrays are worth being lazy
 _array       the class of those, and what becomes of a result
 _calls       whether the engine or NumPy does a piece of work
+_alone       the same for searches, histograms and `nonzero`
 _subscripts  `x[key]`
 _methods     the operators, methods and protocols of that class
 _tensors     the manner inside `fuse` and `grad`, where everything is a tensor

@@ -19,7 +19,7 @@ from lazyexpr.dtypes import F64
 from lazyexpr.engine.recording import recorder
 from lazyexpr.engine.retention import COSTLY
 from lazyexpr.expression.observers import active
-from lazyexpr.numpy import _sizes, _tensors
+from lazyexpr.numpy import _alone, _sizes, _tensors
 from lazyexpr.numpy._array import Array, adopted
 from lazyexpr.numpy._calls import Call, is_transformed
 
@@ -31,10 +31,13 @@ _CROSSINGS = {"outer", "meshgrid"}  # their results have an element for each com
 def function(name: str, original: Function) -> Function:
     """NumPy's own dispatch finds an `Array` among the arguments, for the functions that have any."""
     looks_for_arrays, crosses = not _tensors.dispatches(original), name.rpartition(".")[2] in _CROSSINGS
+    gains_alone = name in _alone.SIZES
 
     def call(*arguments: Any, **options: Any) -> Any:
         if (active or recorder()) and is_transformed():
             return _tensors.call(name, original, arguments, options)
+        if gains_alone and (result := _alone.call(name, original, arguments, options)) is not NotImplemented:
+            return result
         if looks_for_arrays:
             for x in (*arguments, *options.values()) if options else arguments:
                 if isinstance(x, Handle):

@@ -9,8 +9,9 @@ from weakref import ref
 import numpy as np
 from numpy.typing import NDArray
 
-from lazyexpr.api.core.handle import VALUE, export, on_host, peek
+from lazyexpr.api.core.handle import VALUE, export, is_for_numpy, on_host, peek
 from lazyexpr.api.core.operands import is_fresh, own_tensor
+from lazyexpr.api.functions.indexing import getitem
 from lazyexpr.api.shortcuts.masking import Masked
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.engine import guards
@@ -43,11 +44,10 @@ class Array(Tensor):
         return self._picked_out()
 
     def _picked_out(self) -> Tensor:
-        """The tensor. NumPy picks out a selection under a mask, as each length would cost us a plan."""
+        """The tensor, which for a selection under a mask means picking the elements out."""
         inner = self._inner
         if type(inner) is Masked and (parts := inner.parts):
-            evaluate([part._node for part in parts])
-            inner = self._inner = own_tensor(on_host(parts[0])[peek(parts[1])])
+            inner = self._inner = picked(parts[0], peek(parts[1]))
         return inner
 
     def _is_pending(self) -> bool:
@@ -81,6 +81,19 @@ class Array(Tensor):
         return recall
 
 
+def picked(whole: Tensor, mask: NDArray[Any]) -> Tensor:
+    """`whole[mask]` in memory of its own, by the engine or by NumPy."""
+    if not _sizes.is_worth_compacting(int(np.count_nonzero(mask)), mask.size):
+        return own_tensor(on_host(whole)[mask])
+    token = is_for_numpy.set(True)
+    try:
+        selection = getitem(whole, mask)
+    finally:
+        is_for_numpy.reset(token)
+    evaluate([selection._node])
+    return selection
+
+
 def array_of(tensor: Tensor, parent: Array | None = None) -> Array:
     array = object.__new__(Array)
     array._inner = tensor
@@ -91,8 +104,10 @@ def array_of(tensor: Tensor, parent: Array | None = None) -> Array:
 
 def stays_lazy(tensor: Tensor) -> bool:
     """Whether a result is to be an `Array`."""
-    if type(tensor) is Masked and tensor.parts:
-        return True
+    if type(tensor) is Masked and (parts := tensor.parts):
+        return (
+            parts[0].ndim > 1 or tensor.dtype.kind not in "biu"
+        )  # a key that comes of vectors is an ndarray
     node = tensor._node
     layout = node.layout
     if node.op is LOAD:
@@ -118,7 +133,7 @@ def present(tensor: Tensor, parent: Array | None = None) -> Any:
     if type(tensor) is Array or (type(tensor) is not Masked and tensor.device != "cpu"):
         return tensor
     if not stays_lazy(tensor):
-        return _as_numpys(tensor)
+        return _as_numpys(array_of(tensor)._picked_out())
     array = array_of(tensor, parent)
     if not may_wait(tensor):
         _compute(array._picked_out()._node)

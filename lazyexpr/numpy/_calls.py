@@ -36,6 +36,7 @@ _NO_OPTIONS: Mapping[str, Any] = {}
 
 _ONLY_READING = (Work.ELEMENTWISE, Work.COMPUTES, Work.MULTIPLIES, Work.REDUCES, Work.SWEEPS)
 _ELEMENTWISE = (Work.ELEMENTWISE, Work.UPDATES)
+_WITH_SELECTIONS = (Work.ASSIGNS, Work.REDUCES, Work.SWEEPS)  # these may not need the elements picked out
 
 
 def is_transformed() -> bool:
@@ -119,7 +120,7 @@ class Call:
 
     def _in_engine(self, ours: Function, work: Work) -> Any:
         tensors: dict[int, Any] = {id(x): shared_tensor(x) for x in self.ndarrays}
-        keeps_selections = work is Work.ASSIGNS or (
+        keeps_selections = work in _WITH_SELECTIONS or (
             work in _ELEMENTWISE and not tensors and all(type(x._inner) is Masked for x in self.arrays)
         )
         for array in self.arrays:

@@ -18,7 +18,7 @@ from lazyexpr.api.protocols import misreadings, numpy_ufuncs
 from lazyexpr.api.protocols.registry import LAZY, SLOW_TO_BUILD, WORK, Work
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.expression.operations import LOAD
-from lazyexpr.numpy import _sizes, _subscripts
+from lazyexpr.numpy import _adapters, _sizes, _subscripts
 from lazyexpr.numpy._array import Array, array_of, present
 from lazyexpr.numpy._calls import REFUSALS, Call, is_checking_floats, is_transformed
 from lazyexpr.numpy._products import is_for_blas
@@ -63,6 +63,7 @@ _FUSED_METHODS = {
     *("ravel", "reshape", "squeeze", "swapaxes", "transpose"),
     *("diagonal", "dot", "trace"),
 }
+_compress = _adapters.function("numpy.compress", np.compress)
 _OF_THE_TENSOR = {"setflags", "to_device", "tolist"}
 
 
@@ -266,6 +267,9 @@ def _members() -> Iterator[tuple[str, Any]]:
         ),
         "item": _reading(lambda x, *index: x.item(*index)),
         "resize": _resize,
+        "nonzero": _adapters.function("numpy.nonzero", np.nonzero),
+        "searchsorted": _adapters.function("numpy.searchsorted", np.searchsorted),
+        "compress": lambda x, condition, *rest, **options: _compress(condition, x, *rest, **options),
         "_converter": staticmethod(present),
         "__getitem__": _subscripts.getitem,
         "__setitem__": _subscripts.setitem,

@@ -32,6 +32,11 @@ def may_be_worth_laziness(size: int) -> bool:
     )
 
 
+def is_worth_compacting(chosen: int, size: int) -> bool:
+    """Each new length costs us a plan. NumPy copies a selection run by run, so it is quick with few runs."""
+    return min(chosen, size - chosen) >= SMALLEST_LAZY or chosen >= SMALLEST_ALONE
+
+
 def _admit(shape: Shape) -> bool:
     line = users_line()
     if _new_shapes[line] >= _NEW_SHAPES_FOR_A_LINE:

@@ -1,24 +1,27 @@
-"""`x[key]` for an `Array`. Elements, short slices and keys that hold arrays are NumPy's to deal with."""
+"""`x[key]` for an `Array`. Elements, short slices and most keys that hold arrays are NumPy's to deal with."""
 
 from __future__ import annotations
 
 import operator
 import sys
 from typing import Any
+from weakref import ref
 
 import numpy as np
 
-from lazyexpr.api.core.handle import WRITABLE, Handle, view
-from lazyexpr.api.core.operands import is_fresh
+from lazyexpr.api.core.handle import WRITABLE, Handle, view, wrap
+from lazyexpr.api.core.operands import is_fresh, own_tensor
 from lazyexpr.api.protocols import misreadings
 from lazyexpr.api.protocols.registry import Work
 from lazyexpr.api.shortcuts import masking
 from lazyexpr.counters import count_fallback
 from lazyexpr.dtypes import SUPPORTED
+from lazyexpr.engine.eager import leaf_array
 from lazyexpr.expression import views
+from lazyexpr.expression.node import Node, load
 from lazyexpr.expression.operations import LOAD
 from lazyexpr.numpy import _sizes
-from lazyexpr.numpy._array import Array, adopted, array_of
+from lazyexpr.numpy._array import Array, adopted, array_of, picked, present
 from lazyexpr.numpy._calls import Call, is_transformed
 
 _ndarray = np.ndarray
@@ -26,10 +29,13 @@ _NUMBERS = frozenset({bool, int, float, complex, *(dtype.type for dtype in SUPPO
 _BASIC = frozenset({int, slice, type(None), type(...), *(x.type for x in SUPPORTED if x.kind in "iu")})
 _SPARSEST_MASK = 8  # work under a mask is done on all elements, so enough of them must be chosen
 
+_latest_mask: ref[Node] | None = None
+
 
 def getitem(x: Array, key: Any) -> Any:
-    array = x._readable
-    if array is not None and type(key) is not Array:  # the whole of a loop over elements comes this way
+    array, kind = x._readable, type(key)
+    # The whole of a loop over elements comes this way.
+    if array is not None and kind is not Array and (kind is not _ndarray or not _is_mask_for(x, key)):
         item = array[key]
         if type(item) is not _ndarray:
             return item
@@ -47,8 +53,8 @@ def getitem(x: Array, key: Any) -> Any:
             return array_of(view(tensor, layout, offset), x)
         if layout.shape:
             return x._ndarray()[key]
-    elif _is_worth_selecting(x, key):
-        return Call((x, key)).run("indexing", operator.getitem, operator.getitem, Work.ANYTHING)
+    elif _is_mask_for(x, key) and (selection := _selected(x, key)) is not None:
+        return selection
     item = x._for_reading()[_for_numpy(key)]
     if type(item) is not _ndarray:
         return item
@@ -63,18 +69,42 @@ def _for_numpy(key: Any) -> Any:
 
 
 def _is_mask_for(x: Array, key: Any) -> bool:
+    if type(key) is _ndarray:
+        if key.dtype.kind != "b" or key.size < _sizes.SMALLEST_LAZY:
+            return False
+        return key.shape == x.shape or (key.shape == x.shape[: key.ndim] and x.is_contiguous)
     return type(key) is Array and masking.is_mask_for(x._picked_out(), key._picked_out())
 
 
-def _is_worth_selecting(x: Array, key: Any) -> bool:
-    """Whether `x[key]` is a large selection that can stay pending, as in `z[m] = z[m] ** 2 + c[m]`."""
-    if x.dtype.kind not in "fc" or not _is_mask_for(x, key):
+def _selected(x: Array, key: Any) -> Any:
+    """`x[key]` under a mask, or None if it is better left to NumPy."""
+    chosen = int(np.count_nonzero(_for_numpy(key)))
+    is_worth_picking = _sizes.is_worth_compacting(chosen, key.size)
+    if (is_worth_picking or type(key) is Array or x._is_pending()) and _may_stay_pending(x, key, chosen):
+        mask = key if type(key) is Array else _private(key)
+        return Call((x, mask)).run("indexing", operator.getitem, operator.getitem, Work.ANYTHING)
+    return present(picked(x._as_tensor(), _for_numpy(key))) if is_worth_picking else None
+
+
+def _may_stay_pending(x: Array, key: Any, chosen: int) -> bool:
+    """As in `z[m] = z[m] ** 2 + c[m]` or `x[m].mean()`, which never pick the elements out."""
+    if x.dtype.kind not in "fc":
         return False
-    chosen = int(np.count_nonzero(key._for_reading()))
     if chosen * _SPARSEST_MASK < key.size or chosen * x.size < _sizes.SMALLEST_LAZY * key.size:
         return False
-    nodes = x._as_tensor()._node, key._as_tensor()._node
+    nodes = [array._as_tensor()._node for array in (x, key) if type(array) is Array]
     return not any(node.op is LOAD and node.storage.is_open() for node in nodes)
+
+
+def _private(mask: Any) -> Array:
+    """A copy that nothing can write. Equal masks share one, so that their selections are seen to line up."""
+    global _latest_mask
+    node = _latest_mask and _latest_mask()
+    if node and np.array_equal(leaf_array(node), mask):
+        return array_of(wrap(load(node.layout, node.storage, node.address)))
+    tensor = own_tensor(mask.copy())
+    _latest_mask = ref(tensor._node)
+    return array_of(tensor)
 
 
 def setitem(x: Array, key: Any, value: Any) -> None:
@@ -89,6 +119,7 @@ def setitem(x: Array, key: Any, value: Any) -> None:
     elif is_transformed() or (isinstance(value, Handle) and type(value) is not Array):
         Call((x, key, value)).on_tensors(operator.setitem)
     elif _can_fuse(x, key, value):
+        key = _private(key) if type(key) is _ndarray else key
         Call((x, key, value)).run("assignment", operator.setitem, operator.setitem, Work.ASSIGNS)
     elif not _is_there_already(x, key, value):
         if type(value) is Array:
@@ -111,6 +142,7 @@ def _can_fuse(x: Array, key: Any, value: Any) -> bool:
     """Whether the engine can do the assignment in the same pass as some pending work."""
     if _is_mask_for(x, key):
         is_selection = type(value) is Array and type(value._inner) is masking.Masked
-        return is_selection or (type(value) in _NUMBERS and (key._is_pending() or x._is_pending()))
+        is_pending = x._is_pending() or (type(key) is Array and key._is_pending())
+        return is_selection or (type(value) in _NUMBERS and is_pending)
     items = key if type(key) is tuple else (key,)
     return type(value) is Array and value._is_pending() and _BASIC.issuperset(map(type, items))

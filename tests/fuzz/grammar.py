@@ -9,7 +9,7 @@ should be the simplest, as that is where a failing program shrinks to.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tests.fuzz import everyday
+from tests.fuzz import everyday, masks
 
 
 class Family(NamedTuple):
@@ -49,6 +49,7 @@ def _is_integral(x):
 
 PHRASES = {
     **everyday.PHRASES,
+    **masks.PHRASES,
     "sign": "{+|-|*|+}",
     "comparison": "{<|>=|==|!=|>|<=}",
     "keepdims": "{|, keepdims=True}",
@@ -251,8 +252,13 @@ GATHERS = Family(
         "$new = $x[$before [0, -1, 0]{|, None|, ...}]",
         "$new = $x[$points]",
     ],
-    on_the_host=("$new = $x[$mask]{| * 2| + 1}",),
 )
+
+MASKS = Family(_has_axes, masks.MASKS)
+
+TABLES = Family(_has_axes, masks.TABLES)
+
+HISTOGRAMS = Family(_has_axes, masks.HISTOGRAMS)
 
 PRODUCTS = Family(
     _is_short,
@@ -275,10 +281,9 @@ FALLBACKS = Family(
     on_the_host=(
         "$new = xp.{sort|argsort}($x, axis=$axis)",
         "$new = xp.searchsorted(xp.sort(xp.ravel($x)), $x)",
-        "$new = xp.nonzero($x)[-1].copy()",
         "$new = xp.sort(xp.unique_values($whole))",
         "$new = xp.{unique_all|unique_counts|unique_inverse}($whole)[1]",
-        "$new = np.{diagonal|fliplr|rot90|atleast_3d|cumsum|ptp|flatnonzero}($whole)",
+        "$new = np.{diagonal|fliplr|rot90|atleast_3d|cumsum|ptp}($whole)",
         "$new = np.{maximum|add}.{reduce|accumulate}($whole, $axis)",
     ),
 )
@@ -316,10 +321,10 @@ SCATTERS = Family(
         "$x[$points] {=|+=} {1|xp.ravel($x)[0]}",
         "xp.add_at($x, $first_positions, {1|$x[-1].copy()})",
         "$x[$mask] = {2|xp.ravel($x)[-1]}",
-    ],
-    on_the_host=(
         "$x[$mask] {=|+=|*=} $x[$mask]{| * 2| + $x[$mask]}",
         "$new = $x[$mask]; $new {+=|*=} 2; $x[$mask] = $new",
+    ],
+    on_the_host=(
         "np.copyto($x, $like, 'same_kind', $mask)",
         "$x.sort($axis)",
     ),

@@ -3,6 +3,7 @@
 import contextlib
 from unittest import mock
 
+from lazyexpr.compiler.plan import histograms
 from lazyexpr.engine.statements import forget
 
 # In elements: short slices, a GPU's long sweep, tiles of folds, direct work, the CPU's long sweep,
@@ -23,6 +24,12 @@ LOW = {
     },
     "occupancy": {"compiler.plan.cuda_lanes.BUSY_THREADS": 64},
     "sorting": {"compiler.plan.cuda_scatters._LONGEST_LOOP": 0},
+    "bins": {
+        "api.functions.binning.LEAST_BINNED": 2,
+        "api.functions.binning._VALUES_FOR_A_BIN": 1,
+        "compiler.plan.histograms._VALUES_FOR_A_BIN": 0,
+        "compiler.plan.histograms._ON_CPU": histograms._ON_CPU._replace(share=8),
+    },
     "strips": {"compiler.plan.cpu_schedule._STRIP_BYTES": (64, 256)},
     "tiles": {"compiler.plan.cpu_schedule._TRANSPOSED_TILE_BYTES": 256},
     "scratch": {"compiler.plan.cpu_schedule.SCRATCH_BYTES": 2048},

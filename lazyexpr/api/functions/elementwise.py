@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from lazyexpr.api.core.assignment import deliver
-from lazyexpr.api.core.fallback import several_by_numpy
 from lazyexpr.api.core.handle import READ_ONLY, VALUE, result, view, wrap
 from lazyexpr.api.core.maps import apply, mapped
 from lazyexpr.api.core.operands import as_type, converted, tensor_of, viewed_tensor
+from lazyexpr.api.functions.compaction import nonzero
 from lazyexpr.compiler.operators import OPERATORS, Operator
 from lazyexpr.dtypes import F64, kind_of, native
 from lazyexpr.expression import views
@@ -59,7 +59,7 @@ def where(condition: Any, x1: Any, x2: Any, /) -> Tensor: ...
 def where(condition: Any, x1: Any = None, x2: Any = None, /) -> Any:
     """`x1` where `condition` is true and `x2` elsewhere. Without them, it is `nonzero`."""
     if x1 is None and x2 is None:
-        return several_by_numpy(np.where, condition)
+        return nonzero(condition)
     if x1 is None or x2 is None:
         raise ValueError("either both or neither of x1 and x2 should be given")
     return result(apply("where", tensor_of(condition), x1, x2))

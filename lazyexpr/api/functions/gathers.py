@@ -44,11 +44,14 @@ def checked_positions(indices: Any, extent: int, axis: int, device: str) -> Node
     """
     bounds = f"is out of bounds for axis {axis} with size {extent}"
     if not isinstance(indices, Handle):
-        for index in (indices.min().item(), indices.max().item()) if indices.size else ():
+        ends = (indices.min().item(), indices.max().item()) if indices.size else ()
+        for index in ends:
             if not -extent <= index < extent:
                 raise IndexError(f"index {index} {bounds}")
         signed = indices.astype(I64, copy=False)
-        return asarray(np.where(signed < 0, signed + extent, signed), device=device, copy=True)._node
+        if ends and ends[0] < 0:
+            signed = np.where(signed < 0, signed + extent, signed)
+        return asarray(signed, device=device, copy=True)._node
     node = indices._node
     if node.layout.size and not extent:
         raise IndexError(f"an index {bounds}")

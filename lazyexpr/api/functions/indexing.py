@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ from lazyexpr.api.core.assignment import deliver, fitted, require_held_by, requi
 from lazyexpr.api.core.handle import VALUE, Handle, is_within_reach, owner, view, view_node, wrap
 from lazyexpr.api.core.maps import apply
 from lazyexpr.api.core.operands import (
+    as_type,
     converted,
     node_of,
     number_node,
@@ -21,12 +23,13 @@ from lazyexpr.api.core.operands import (
     to_ndarray,
     warn_if_imaginary_is_lost,
 )
-from lazyexpr.api.functions import shapes
-from lazyexpr.api.functions.creation import asarray
+from lazyexpr.api.functions import binning, monoids, shapes
+from lazyexpr.api.functions.compaction import compacted
+from lazyexpr.api.functions.creation import asarray, iota
 from lazyexpr.api.functions.gathers import checked_positions, gathered, scattered
 from lazyexpr.api.functions.selections import Selection, check_mask, index_array, is_basic, select
 from lazyexpr.compiler.operators import OPERATORS
-from lazyexpr.dtypes import I64, DType, native
+from lazyexpr.dtypes import I64, DType, is_half, native
 from lazyexpr.engine import scatters
 from lazyexpr.engine.eager import leaf_array
 from lazyexpr.engine.evaluation import evaluate, pending
@@ -41,6 +44,7 @@ if TYPE_CHECKING:
 
 _PLAIN_ITEMS = frozenset({int, slice, type(None), EllipsisType})
 _TOO_LARGE_TO_STORE = 1 << 30  # bytes of a pending result, for the sake of a few elements
+_WIDE_ROW = 16  # elements for each index; a scatter has its lanes and its workers along such a row
 
 
 def _items(key: Any) -> tuple[Any, ...]:
@@ -52,6 +56,8 @@ def getitem(tensor: Tensor, key: Any) -> Tensor:
         tensor = owner(tensor)
     node, items = tensor._node, key if isinstance(key, tuple) else (key,)
     if not (_PLAIN_ITEMS.issuperset(map(type, items)) or all(map(is_basic, items))):
+        if _is_whole_mask(key, node.layout):
+            return wrap(compacted(node, key))
         selection = select(node.layout, items)
         return wrap(_read(node, selection, selection.result))
     layout, offset = views.sliced(node.layout, items)
@@ -66,6 +72,15 @@ def getitem(tensor: Tensor, key: Any) -> Tensor:
     if dtype != layout.dtype:
         return wrap(number_node(leaf_array(view_node(node, layout, offset)), dtype), VALUE)
     return wrap(scalar(scalar_layout(dtype), ctypes.string_at(node.address + offset, dtype.itemsize)), VALUE)
+
+
+def _is_whole_mask(key: Any, layout: Layout) -> bool:
+    if isinstance(key, Handle):
+        key = key._node.layout
+    elif type(key) is not np.ndarray:
+        return False
+    is_here = isinstance(key, np.ndarray) or key.device == layout.device
+    return bool(key.dtype.kind == "b" and key.shape and key.shape == layout.shape and is_here)
 
 
 def _is_element(layout: Layout, items: tuple[Any, ...]) -> bool:
@@ -143,9 +158,10 @@ def _scatter(tensor: Tensor, items: tuple[Any, ...], values: Node, sum_dtype: DT
 
 
 def add_at(x: Tensor, /, key: Any, values: Any) -> None:
-    """`x[key] += values`, except that an index that repeats adds each time, in order: `numpy.add.at`.
+    """`x[key] += values`, except that an index that repeats adds each time: `numpy.add.at`.
 
     Each sum is taken in the common dtype of both, with a Python number as 64 bits, and cast to that of `x`.
+    Sums are in order, except that many values for few places are grouped as a histogram groups them.
     """
     if not isinstance(x, Handle):
         raise TypeError(f"add_at changes a Tensor in place, not {type(x).__name__}")
@@ -156,8 +172,48 @@ def add_at(x: Tensor, /, key: Any, values: Any) -> None:
     if all(map(is_basic, items)):
         part = view(x, *views.sliced(x._node.layout, items))
         store(part, apply("add", part, fitted(node, dense(part.shape, dtype, x.device))))
-    else:
+    elif not fold_at("sum", x, items, node):
         _scatter(x, items, node, dtype)
+
+
+def fold_at(name: str, x: Tensor, key: Any, values: Node) -> bool:
+    """`ufunc.at` as a histogram. False, with nothing done, where that cannot serve or would not pay."""
+    require_writable(x)
+    items, own = _items(key), native(x.dtype)
+    dtype = OPERATORS[monoids.OPERATOR_NAMES[name]].types((own, native(values.layout.dtype)))[-1]
+    if all(map(is_basic, items)) or x._node.layout.overlaps_itself or not _may_regroup(name, own, dtype):
+        return False
+    arrays = [item if is_basic(item) else index_array(item) for item in items]
+    if name == "sum" and max(array.size for array in arrays if not is_basic(array)) < binning.LEAST_BINNED:
+        return False
+    places = iota(x.shape, x.device)
+    selection = select(places.layout, tuple(arrays))
+    count, indices = (
+        selection.result.size,
+        math.prod(broadcast_shapes(*(p.layout.shape for p in selection.positions))),
+    )
+    if name == "sum" and (count >= _WIDE_ROW * indices or not binning.is_worth_binning(count, x.size)):
+        return False
+    if x.device == "cpu" and x.size > _WIDE_ROW * max(count, binning.LEAST_BINNED):
+        return False  # NumPy touches only the few places that are named
+    views.broadcast(values.layout, selection.result.shape)
+    values = fitted(values, dense(values.layout.shape, dtype, x.device))
+    totals = binning.binned(name, values, _read(places, selection, selection.result), x.size)
+    totals = view_node(totals, dense(x.shape, dtype, x.device))
+    if name == "sum" and dtype.kind in "fc":  # so that a -0.0 that nothing reaches stays one
+        store(x, apply("subtract", x, apply("subtract", 0, totals)))
+    else:
+        store(x, apply(monoids.OPERATOR_NAMES[name], as_type(x._node, dtype), totals))
+    return True
+
+
+def _may_regroup(name: str, own: DType, common: DType) -> bool:
+    """Whether one fold in the common dtype and one cast give what NumPy's order does, but for rounding."""
+    if name in ("max", "min"):
+        return own == common or own.kind == common.kind == "f"
+    if common.kind in "biu":
+        return own == common or own.kind != "b"
+    return name == "sum" and own.kind == common.kind and not is_half(own)
 
 
 def take(x: Any, /, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise") -> Tensor:

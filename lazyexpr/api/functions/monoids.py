@@ -10,8 +10,12 @@ from lazyexpr.compiler.ir.scalars import Apply, Constant, Hazard, Monoid
 from lazyexpr.compiler.operators import OPERATORS
 from lazyexpr.dtypes import BOOL, DType, kind_of
 
-_OPERATORS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
+OPERATOR_NAMES = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 _HAZARDS = {"sum": Hazard.OVERFLOW, "prod": Hazard.RANGE}
+
+
+def identity_of(name: str, dtype: DType) -> Any:
+    return np.array(_identity(name, dtype), dtype)[()]
 
 
 def _identity(name: str, dtype: DType) -> Any:
@@ -32,11 +36,11 @@ def builtin(name: str, dtype: DType, is_for_scan: bool = False) -> Monoid:
     NumPy's folds start from the identity, but its scans start from the first element. That shows in a
     sum of -0.0, and in a complex product, where 1 times infinity has a NaN part.
     """
-    identity = np.array(_identity(name, dtype), dtype)
+    identity = np.array(identity_of(name, dtype))
     is_float = kind_of(dtype) in "fc"
     if is_for_scan and is_float and name == "sum":
         identity = -identity
-    steps: list[Apply | Constant] = [Apply(2, dtype, OPERATORS[_OPERATORS[name]], (0, 1))]
+    steps: list[Apply | Constant] = [Apply(2, dtype, OPERATORS[OPERATOR_NAMES[name]], (0, 1))]
     if is_for_scan and dtype.kind == "c" and name == "prod":
         steps += [
             Constant(3, dtype, identity.tobytes()),

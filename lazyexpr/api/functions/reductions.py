@@ -13,12 +13,19 @@ from numpy.typing import DTypeLike
 from lazyexpr.api.core.arguments import Axes, as_axes
 from lazyexpr.api.core.assignment import deliver, require_held_by
 from lazyexpr.api.core.handle import CAST, result, view_node
-from lazyexpr.api.core.maps import apply, root_of_size
+from lazyexpr.api.core.maps import apply, checked, root_of_size
 from lazyexpr.api.core.operands import as_type, node_of, number_node
 from lazyexpr.api.core.templates import templated
 from lazyexpr.api.functions import monoids
 from lazyexpr.api.functions.creation import constant, iota
-from lazyexpr.compiler.ir.scalars import Hazard, Monoid
+from lazyexpr.api.functions.subsets import (
+    FIRST_CHOSEN,
+    initial_node,
+    mask_for,
+    over_nonempty_selections,
+    over_selections,
+)
+from lazyexpr.compiler.ir.scalars import Failure, Hazard, Monoid
 from lazyexpr.dtypes import BOOL, F32, F64, I32, I64, U64, DType, is_half, native, real_part, supported
 from lazyexpr.expression import views
 from lazyexpr.expression.layout import common_device, dense, iteration_order
@@ -29,6 +36,7 @@ if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor
 
 _WIDE = {"b": I64, "i": I64, "u": U64}
+_NO_IDENTITY = "zero-size array to reduction operation {}imum which has no identity"
 
 
 def reduced(
@@ -73,12 +81,33 @@ def _count(x: Node, axes: tuple[int, ...]) -> int:
     return math.prod(x.layout.shape[axis] for axis in axes)
 
 
-def _fold(name: str, x: Node, axis: Axes | None, dtype: DType, keepdims: bool) -> Node:
+def _fold(
+    name: str,
+    x: Node,
+    axis: Axes | None,
+    dtype: DType,
+    keepdims: bool,
+    mask: Node | None = None,
+    initial: Any = None,
+) -> Node:
     """In the working dtype, after a cast to `dtype`."""
-    working = working_dtype(dtype)
-    return reduced(
-        monoids.builtin(name, working), [as_type(as_type(x, dtype), working)], _axes(x, axis), keepdims
-    )
+    working, axes = working_dtype(dtype), _axes(x, axis)
+    monoid, x = monoids.builtin(name, working), as_type(as_type(x, dtype), working)
+    if mask is not None:
+        x = apply("where", mask, x, monoids.identity_of(name, working))
+    if initial is None:
+        return reduced(monoid, [x], axes, keepdims)
+    start = initial_node(initial, dtype, x.layout.device)
+    if monoid.hazard is Hazard.RANGE and x.layout.size:  # it may be what keeps the product in range
+        is_first = apply("equal", _positions(x, axes), 0)
+        return reduced(monoid, [apply("where", is_first, apply("multiply", start, x), x)], axes, keepdims)
+    return apply(monoids.OPERATOR_NAMES[name], start, reduced(monoid, [x], axes, keepdims))
+
+
+def _positions(x: Node, axes: tuple[int, ...]) -> Node:
+    """Counted in C order over `axes`, and ready to broadcast over the others."""
+    shape = tuple(extent if axis in axes else 1 for axis, extent in enumerate(x.layout.shape))
+    return iota(shape, common_device([x.layout]))
 
 
 @templated
@@ -87,11 +116,17 @@ def _folded(x: Node, name: str, axis: Axes | None, keepdims: bool) -> Node:
     return as_type(_fold(name, x, axis, dtype, keepdims), dtype)
 
 
-def _reduction(name: str, x: Node, axis: Axes | None, dtype: DType, out: Any, keepdims: bool) -> Tensor:
-    node = _folded(x if x.layout.dtype is dtype else as_type(x, dtype), name, axis, keepdims)
+def _reduction(
+    name: str, x: Node, axis: Axes | None, dtype: DType, out: Any, keepdims: bool, initial: Any, where: Any
+) -> Tensor:
+    if where is True and initial is None:
+        node = _folded(x if x.layout.dtype is dtype else as_type(x, dtype), name, axis, keepdims)
+    else:
+        node = as_type(_fold(name, x, axis, dtype, keepdims, mask_for(x.layout, where), initial), dtype)
     return result(node) if out is None else deliver(node, out, name, broadcasts=False)
 
 
+@over_selections
 def sum(
     x: Any,
     /,
@@ -99,12 +134,15 @@ def sum(
     dtype: DTypeLike | None = None,
     out: Any = None,
     keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
 ) -> Tensor:
-    """The sum over the given axes; over all by default."""
+    """The sum over the given axes; over all by default. It starts from `initial`, and skips by `where`."""
     x = node_of(x)
-    return _reduction("sum", x, axis, total_dtype(x, dtype, out), out, keepdims)
+    return _reduction("sum", x, axis, total_dtype(x, dtype, out), out, keepdims, initial, where)
 
 
+@over_selections
 def prod(
     x: Any,
     /,
@@ -112,70 +150,112 @@ def prod(
     dtype: DTypeLike | None = None,
     out: Any = None,
     keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
 ) -> Tensor:
     """The product over the given axes; over all by default."""
     x = node_of(x)
-    return _reduction("prod", x, axis, total_dtype(x, dtype, out), out, keepdims)
+    return _reduction("prod", x, axis, total_dtype(x, dtype, out), out, keepdims, initial, where)
 
 
-def _extremum(name: str, x: Node, axis: Axes | None, out: Any, keepdims: bool) -> Tensor:
-    if not x.layout.size and not _count(x, _axes(x, axis)):
-        raise ValueError(f"zero-size array to reduction operation {name}imum which has no identity")
-    return _reduction(name, x, axis, native(x.layout.dtype), out, keepdims)
+def _extremum(
+    name: str, x: Node, axis: Axes | None, out: Any, keepdims: bool, initial: Any, where: Any
+) -> Tensor:
+    dtype = native(x.layout.dtype)
+    if initial is FIRST_CHOSEN:
+        best = as_type(_fold(name, x, axis, dtype, keepdims, mask_for(x.layout, where)), dtype)
+        is_empty = apply("logical_not", _folded(node_of(where), "max", None, False))
+        return result(checked(best, is_empty, Failure(ValueError, _NO_IDENTITY.format(name))))
+    if initial is None and where is not True:
+        raise ValueError(f"{name}imum has no identity, so to use a where mask one has to specify 'initial'")
+    if initial is None and not x.layout.size and not _count(x, _axes(x, axis)):
+        raise ValueError(_NO_IDENTITY.format(name))
+    return _reduction(name, x, axis, dtype, out, keepdims, initial, where)
 
 
-def max(x: Any, /, axis: Axes | None = None, out: Any = None, keepdims: bool = False) -> Tensor:
-    """The largest element, or NaN if there is one."""
-    return _extremum("max", node_of(x), axis, out, keepdims)
+@over_nonempty_selections
+def max(
+    x: Any,
+    /,
+    axis: Axes | None = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Tensor:
+    """The largest element, or NaN if there is one. `where` needs an `initial`."""
+    return _extremum("max", node_of(x), axis, out, keepdims, initial, where)
 
 
-def min(x: Any, /, axis: Axes | None = None, out: Any = None, keepdims: bool = False) -> Tensor:
-    """The smallest element, or NaN if there is one."""
-    return _extremum("min", node_of(x), axis, out, keepdims)
+@over_nonempty_selections
+def min(
+    x: Any,
+    /,
+    axis: Axes | None = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Tensor:
+    """The smallest element, or NaN if there is one. `where` needs an `initial`."""
+    return _extremum("min", node_of(x), axis, out, keepdims, initial, where)
 
 
-def any(x: Any, /, axis: Axes | None = None, out: Any = None, keepdims: bool = False) -> Tensor:
+@over_selections
+def any(
+    x: Any, /, axis: Axes | None = None, out: Any = None, keepdims: bool = False, *, where: Any = True
+) -> Tensor:
     """Whether any element is nonzero."""
-    return _reduction("max", node_of(x), axis, BOOL, out, keepdims)
+    return _reduction("max", node_of(x), axis, BOOL, out, keepdims, None, where)
 
 
-def all(x: Any, /, axis: Axes | None = None, out: Any = None, keepdims: bool = False) -> Tensor:
+@over_selections
+def all(
+    x: Any, /, axis: Axes | None = None, out: Any = None, keepdims: bool = False, *, where: Any = True
+) -> Tensor:
     """Whether every element is nonzero."""
-    return _reduction("min", node_of(x), axis, BOOL, out, keepdims)
+    return _reduction("min", node_of(x), axis, BOOL, out, keepdims, None, where)
 
 
-def count_nonzero(x: Any, /, axis: Axes | None = None, *, keepdims: bool = False) -> Tensor:
+@over_selections
+def count_nonzero(
+    x: Any, /, axis: Axes | None = None, *, keepdims: bool = False, where: Any = True
+) -> Tensor:
     """How many elements are nonzero."""
-    return _reduction("sum", as_type(node_of(x), BOOL), axis, I64, None, keepdims)
+    return _reduction("sum", as_type(node_of(x), BOOL), axis, I64, None, keepdims, None, where)
 
 
 def _is_integral(out: Any) -> bool:
     return hasattr(out, "dtype") and out.dtype.kind in "biu"
 
 
-def _divided(total: Node, count: float, out: Any = None) -> Node:
+def _average(
+    x: Node, axis: Axes | None, dtype: DType, keepdims: bool, mask: Node | None, out: Any, ddof: float = 0
+) -> Node:
     """In the total's dtype. NumPy divides in double precision, which matters if the count must be rounded."""
+    total = _fold("sum", x, axis, dtype, keepdims, mask)
     if _is_integral(out):  # NumPy keeps the total there
         total = as_type(total, native(out.dtype))
-    is_exact = float(np.float32(count)) == count
-    quotient = apply("divide", total, count if is_exact else number_node(count, F64))
-    return as_type(quotient, total.layout.dtype)
+    count: Node | float
+    if mask is None:
+        count = float(builtins.max(_count(x, _axes(x, axis)) - ddof, 0))
+        count = count if float(np.float32(count)) == count else number_node(count, F64)
+    else:
+        count = apply("maximum", apply("subtract", _fold("sum", mask, axis, I64, keepdims), ddof), 0)
+    return as_type(apply("divide", total, count), total.layout.dtype)
 
 
 def _mean_dtype(x: Node, dtype: DTypeLike | None, out: Any) -> DType:
     return F64 if dtype is None and x.layout.dtype.kind in "biu" else total_dtype(x, dtype, out)
 
 
-def _mean(x: Node, axis: Axes | None, dtype: DType, keepdims: bool, out: Any = None) -> Node:
-    return _divided(_fold("sum", x, axis, dtype, keepdims), float(_count(x, _axes(x, axis))), out)
-
-
 @templated
 def _plain_mean(x: Node, axis: Axes | None, keepdims: bool) -> Node:
     wanted = _mean_dtype(x, None, None)
-    return as_type(_mean(x, axis, wanted, keepdims), wanted)
+    return as_type(_average(x, axis, wanted, keepdims, None, None), wanted)
 
 
+@over_selections
 def mean(
     x: Any,
     /,
@@ -183,44 +263,45 @@ def mean(
     dtype: DTypeLike | None = None,
     out: Any = None,
     keepdims: bool = False,
+    *,
+    where: Any = True,
 ) -> Tensor:
     """The arithmetic mean over the given axes; over all by default."""
     x = node_of(x)
-    if dtype is None and out is None:
+    if dtype is None and out is None and where is True:
         return result(_plain_mean(x, axis, keepdims))
     wanted = _mean_dtype(x, dtype, out)
-    return deliver(as_type(_mean(x, axis, wanted, keepdims, out), wanted), out, "mean", broadcasts=False)
+    node = _average(x, axis, wanted, keepdims, mask_for(x.layout, where), out)
+    return deliver(as_type(node, wanted), out, "mean", broadcasts=False)
 
 
 def _variance(
     x: Node,
     axis: Axes | None,
-    dtype: DTypeLike | None,
-    out: Any,
     ddof: float,
-    correction: float | None,
     keepdims: bool,
-) -> tuple[Node, DType]:
-    """Two passes, since the one-pass formula cancels. Also returns the dtype that the user should get."""
-    if ddof and correction is not None:
-        raise ValueError("ddof and correction can't be provided simultaneously")
-    wanted = _mean_dtype(x, dtype, out)
-    deviation = apply("subtract", x, _mean(x, axis, wanted, keepdims=True))
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    mask: Node | None = None,
+) -> Node:
+    """In the working dtype. It takes two passes, since the one-pass formula cancels."""
+    deviation = apply("subtract", x, _average(x, axis, _mean_dtype(x, dtype, out), True, mask, None))
+    if mask is not None:  # before it is squared, or a NaN that is left out would reach the gradient
+        deviation = apply("where", mask, deviation, 0)
     if deviation.layout.dtype.kind == "c":
         parts = (apply("square", apply(part, deviation)) for part in ("real", "imag"))
         squares = apply("add", *parts)
     else:
         squares = apply("square", deviation)
-    wanted = real_part(wanted) if dtype is None else wanted
-    freedom = builtins.max(_count(x, _axes(x, axis)) - (correction or ddof), 0)
-    return _divided(_fold("sum", squares, axis, working_dtype(wanted), keepdims), float(freedom), out), wanted
+    return _average(squares, axis, working_dtype(_variance_dtype(x, dtype, out)), keepdims, mask, out, ddof)
 
 
-@templated
-def _plain_variance(
-    x: Node, axis: Axes | None, ddof: float, correction: float | None, keepdims: bool
-) -> Node:
-    return _variance(x, axis, None, None, ddof, correction, keepdims)[0]
+def _variance_dtype(x: Node, dtype: DTypeLike | None, out: Any) -> DType:
+    wanted = _mean_dtype(x, dtype, out)
+    return real_part(wanted) if dtype is None else wanted
+
+
+_plain_variance = templated(_variance)
 
 
 def _variance_of(
@@ -231,12 +312,19 @@ def _variance_of(
     ddof: float,
     correction: float | None,
     keepdims: bool,
+    where: Any,
 ) -> tuple[Node, DType]:
-    if dtype is None and out is None:
-        return _plain_variance(x, axis, ddof, correction, keepdims), real_part(_mean_dtype(x, None, None))
-    return _variance(x, axis, dtype, out, ddof, correction, keepdims)
+    """Also returns the dtype that the user should get."""
+    if ddof and correction is not None:
+        raise ValueError("ddof and correction can't be provided simultaneously")
+    if dtype is None and out is None and where is True:
+        node = _plain_variance(x, axis, correction or ddof, keepdims)
+    else:
+        node = _variance(x, axis, correction or ddof, keepdims, dtype, out, mask_for(x.layout, where))
+    return node, _variance_dtype(x, dtype, out)
 
 
+@over_selections
 def var(
     x: Any,
     /,
@@ -246,14 +334,15 @@ def var(
     ddof: float = 0,
     keepdims: bool = False,
     *,
+    where: Any = True,
     correction: float | None = None,
 ) -> Tensor:
     """The variance, dividing by the count less `ddof` (or `correction`, its Array API name)."""
-    return deliver(
-        as_type(*_variance_of(node_of(x), axis, dtype, out, ddof, correction, keepdims)), out, "var", False
-    )
+    variance, wanted = _variance_of(node_of(x), axis, dtype, out, ddof, correction, keepdims, where)
+    return deliver(as_type(variance, wanted), out, "var", broadcasts=False)
 
 
+@over_selections
 def std(
     x: Any,
     /,
@@ -263,12 +352,13 @@ def std(
     ddof: float = 0,
     keepdims: bool = False,
     *,
+    where: Any = True,
     correction: float | None = None,
 ) -> Tensor:
     """The standard deviation: the square root of `var`."""
     if _is_integral(out):
         raise TypeError(f"Cannot cast std output to {out.dtype} with casting rule 'same_kind'")
-    variance, wanted = _variance_of(node_of(x), axis, dtype, out, ddof, correction, keepdims)
+    variance, wanted = _variance_of(node_of(x), axis, dtype, out, ddof, correction, keepdims, where)
     return deliver(as_type(root_of_size(variance), wanted), out, "std", broadcasts=False)
 
 
@@ -286,9 +376,7 @@ def _best_position(x: Node, name: str, axis: Axes | None, keepdims: bool) -> Nod
         raise ValueError(f"attempt to get arg{name} of an empty sequence")
     # Narrow positions fill as many lanes as most values do.
     dtype, position_dtype = working_dtype(native(layout.dtype)), I32 if count < 1 << 31 else I64
-    positions = as_type(
-        iota(tuple(n if a in axes else 1 for a, n in enumerate(layout.shape)), device), position_dtype
-    )
+    positions = as_type(_positions(x, axes), position_dtype)
     positions = view_node(positions, views.broadcast(positions.layout, layout.shape))
     monoid = monoids.best_with_position(name, dtype, position_dtype)
     best = reduced(monoid, [as_type(x, dtype), positions], axes, keepdims, component=1)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lazyexpr.api.core.handle import Handle, peek, view_node
+from lazyexpr.api.functions.compaction import nonzero
 from lazyexpr.api.functions.gathers import checked_positions
 from lazyexpr.counters import count_fallback
 from lazyexpr.dtypes import I64, native
@@ -103,8 +104,7 @@ def select(layout: Layout, key: tuple[Any, ...]) -> Selection:
             arrays = [item]
             if item.dtype.kind == "b":
                 check_mask(item.shape, layout.shape, axis)
-                mask = known_now(item, "a boolean mask gives a shape that depends on the data")
-                arrays = list(np.atleast_1d(mask).nonzero())
+                arrays = list(_true_positions(item, layout.device))
             for number, array in enumerate(arrays, axis):
                 indexed[kept + len(indexed)] = array, number
         axis += taken
@@ -112,6 +112,12 @@ def select(layout: Layout, key: tuple[Any, ...]) -> Selection:
     # The arrays' axes stand where the arrays did if those are side by side, and otherwise first.
     (first_place, preceding), (last_place, _) = spots[0], spots[-1]
     return _arranged(whole, offset, indexed, preceding if last_place - first_place < len(spots) else 0)
+
+
+def _true_positions(mask: Any, device: str) -> tuple[Any, ...]:
+    if isinstance(mask, Handle) and mask._node.layout.shape and mask._node.layout.device == device:
+        return nonzero(mask)
+    return np.atleast_1d(known_now(mask, "a boolean mask gives a shape that depends on the data")).nonzero()
 
 
 def _arranged(whole: Layout, offset: int, indexed: dict[int, tuple[Any, int]], first: int) -> Selection:

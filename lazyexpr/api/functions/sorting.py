@@ -1,4 +1,4 @@
-"""Sorting, searching and sets. Their order or shape depends on the data, so NumPy computes them."""
+"""Sorting and sets. Their order or shape depends on the data, so NumPy computes them."""
 
 from __future__ import annotations
 
@@ -27,16 +27,6 @@ def argsort(x: Any, /, axis: int | None = -1, *, descending: bool = False, stabl
         return by_numpy(np.argsort, x, axis, stable=stable)
     from_the_end = flip(argsort(flip(x, axis), axis, stable=stable), axis)
     return from_the_end.shape[axis or 0] - 1 - from_the_end
-
-
-def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) -> Tensor:
-    """Where each element of `x2` would go in the sorted vector `x1`."""
-    return by_numpy(np.searchsorted, x1, x2, side, sorter)
-
-
-def nonzero(x: Any, /) -> tuple[Tensor, ...]:
-    """The positions of the nonzero elements: a vector for each axis."""
-    return tuple(several_by_numpy(np.nonzero, x))
 
 
 def unique_values(x: Any, /) -> Tensor:

@@ -9,18 +9,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from lazyexpr.api.core.assignment import deliver
-from lazyexpr.api.core.handle import Handle
+from lazyexpr.api.core.assignment import deliver, fitted
+from lazyexpr.api.core.handle import Handle, wrap
 from lazyexpr.api.core.maps import apply, mapped
 from lazyexpr.api.core.numpy_calls import Function, in_numpy, ours_or_numpy
 from lazyexpr.api.core.operands import as_type, node_of, number_node, tensor_of
 from lazyexpr.api.functions import indexing, reductions, scans, shapes
 from lazyexpr.api.functions.creation import asarray
+from lazyexpr.api.functions.searching import together
 from lazyexpr.api.protocols.registry import LAZY
 from lazyexpr.compiler.operators import OPERATORS, Operator
 from lazyexpr.compiler.operators.special_functions import SPECIAL_FUNCTIONS
 from lazyexpr.dtypes import native, supported
 from lazyexpr.engine.numbers import WEAK, is_traced
+from lazyexpr.expression.layout import dense
 from lazyexpr.expression.node import Node
 
 OPERATOR_OF = {
@@ -37,6 +39,12 @@ _REDUCTIONS: dict[np.ufunc, Function] = {
     np.minimum: reductions.min,
     np.logical_or: reductions.any,
     np.logical_and: reductions.all,
+}
+FOLDS_AT: dict[Any, str] = {
+    **dict.fromkeys([np.add, np.subtract], "sum"),
+    **dict.fromkeys([np.maximum, np.logical_or], "max"),
+    **dict.fromkeys([np.minimum, np.logical_and], "min"),
+    np.multiply: "prod",
 }
 _SCANS: dict[np.ufunc, Function] = {
     np.add: scans.cumsum,
@@ -142,10 +150,18 @@ def _accumulate(ufunc: np.ufunc, x: Any, axis: Any = 0, dtype: Any = None, out: 
 
 
 def _at(ufunc: np.ufunc, x: Any, key: Any, values: Any = None) -> Any:
-    if ufunc is not np.add or not isinstance(x, Handle):
+    if ufunc not in FOLDS_AT or not isinstance(x, Handle):
         return NotImplemented
-    indexing.add_at(tensor_of(x), key, values)
-    return None
+    x, values = together(x, values)
+    if ufunc is np.subtract:
+        dtype = OPERATOR_OF[ufunc].types((native(x.dtype), native(values.dtype)))[-1]
+        values = -wrap(fitted(values._node, dense(values.shape, dtype, x.device)))
+    if ufunc in (np.logical_or, np.logical_and) and not x.dtype == values.dtype == bool:
+        return NotImplemented
+    if FOLDS_AT[ufunc] == "sum":
+        indexing.add_at(x, key, values)
+        return None
+    return None if indexing.fold_at(FOLDS_AT[ufunc], x, key, values._node) else NotImplemented
 
 
 _METHODS: dict[str, Function] = {

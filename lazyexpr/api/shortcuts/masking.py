@@ -3,7 +3,8 @@
 The length depends on the data, so picking the elements out means counting them first. But in
 `z[mask] = z[mask] ** 2 + c[mask]` they only go back to where they came from. So a selection holds an
 expression over the whole array, and the mask. Elementwise work extends the expression, assignment under
-the same mask is a `where`, and anything else asks for the node, which picks the elements out at last.
+the same mask is a `where`, and so is a reduction. Anything else asks for the node, which picks the elements
+out at last.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ from lazyexpr.api.core.numpy_calls import Function
 from lazyexpr.api.core.operands import as_type, converted
 from lazyexpr.api.functions import indexing
 from lazyexpr.api.functions.selections import check_mask
+from lazyexpr.api.functions.subsets import Unpicked
 from lazyexpr.api.protocols.numpy_ufuncs import OPERATOR_OF
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.dtypes import SUPPORTED, DType, native
@@ -36,11 +38,8 @@ _NUMBER_TYPES = frozenset({bool, int, float, complex, *(dtype.type for dtype in 
 _NODE_SLOT = vars(Handle)["_node"]
 
 
-class Masked(Tensor):
+class Masked(Tensor, Unpicked):
     __slots__ = ("parts",)
-
-    # The whole expression and the mask, as pending copies, until the elements have been picked out.
-    parts: tuple[Tensor, Tensor] | None
 
     @property
     def _node(self) -> Node:

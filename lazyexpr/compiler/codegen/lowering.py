@@ -7,7 +7,7 @@ computed once with no analysis.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
-from lazyexpr.compiler.codegen import storage
+from lazyexpr.compiler.codegen import indirect, storage
 from lazyexpr.compiler.codegen.folds import Accumulator, ProductScanner, Scanner
 from lazyexpr.compiler.codegen.handoff import Handoff, Records
 from lazyexpr.compiler.codegen.items import Item, identity
@@ -74,6 +74,8 @@ class Lowering(ABC):
 
     def statement(self, statement: ir.Statement) -> None:
         match statement:
+            case ir.Constant(name, dtype, content):
+                self._define(name, dtype, storage.constant(self.builder, content, dtype))
             case ir.Scalar(name, dtype, argument):
                 place = Place(self.target.argument(argument), 0)
                 self._define(name, dtype, storage.read(self.target, place, dtype, ONE_LANE))
@@ -85,12 +87,18 @@ class Lowering(ABC):
                 self._define(name, I64, self.spans[axis].tile_number.to(I64))
             case ir.Apply(name, dtype, _, operands):
                 self._define(name, dtype, self.apply(statement, self._item(operands)))
+            case ir.Search(name):
+                self._define(name, I64, indirect.search(self, statement))
+            case ir.Pack():
+                self.pack(statement)
+            case ir.Accumulate():
+                indirect.accumulate(self, statement)
             case ir.Load(name, access):
                 self._define(name, native(access.dtype), self.load(access))
             case ir.Store():
                 self.store(statement)
             case ir.Check(condition, failure):
-                failed, mask = self._value(condition), self.mask
+                failed, mask = self.value(condition), self.mask
                 with self.builder.when((failed if mask is None else failed & mask).any(), rare=True):
                     self.target.report(self.builder.constant(failure + 1, I32), self._control)
             case ir.Keep(value, place):
@@ -216,6 +224,9 @@ class Lowering(ABC):
             self.target, place, store.access.dtype, self.stored(store.value), lanes, store.streaming
         )
 
+    def pack(self, pack: ir.Pack) -> None:
+        indirect.pack(self, pack)
+
     def stored(self, name: int) -> Element:
         """A value as it goes to memory."""
         return self.values[name]
@@ -248,7 +259,7 @@ class Lowering(ABC):
         """Where the lanes' elements are. If all lanes have the same one, a single lane serves."""
         offset, stride, scatter = self.linear(access.offset), self._lane_step(access.offset), None
         if access.computed is not None:
-            computed = self._value(access.computed)
+            computed = self.value(access.computed)
             offset, scatter = (offset.to(I64) + computed, None) if computed.lanes == 1 else (offset, computed)
         place = Place(
             self._pointers[access.argument].offset(offset), 0 if stride is None else stride, scatter
@@ -257,6 +268,11 @@ class Lowering(ABC):
 
     def _scratch(self, place: ir.Linear) -> Value:
         return self.target.scratch.offset(self.linear(place, within_tile=True))
+
+    @property
+    def worker(self) -> Value:
+        """An int64 that no other task has, nor on a GPU any other thread."""
+        return self._task.to(I64)
 
     @property
     def mask(self) -> Value | None:
@@ -271,7 +287,7 @@ class Lowering(ABC):
     def _item(self, names: Sequence[int]) -> Item:
         return [self.values[name] for name in names]
 
-    def _value(self, name: int) -> Value:
+    def value(self, name: int) -> Value:
         value = self.values[name]
         assert isinstance(value, Value)
         return value

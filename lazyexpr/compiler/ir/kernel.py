@@ -95,6 +95,33 @@ class Store:
 
 
 @dataclass(frozen=True)
+class Search(Load):
+    """An int64: how many go before `key`, of the `length` sorted elements side by side at `access`."""
+
+    key: int
+    length: int
+    after_equals: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pack(Store):
+    """A store only where `condition` is true. Its computed distance counts the elements stored so far."""
+
+    condition: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Accumulate(Store):
+    """Fold the value into the element, in order. Each task has its own, `pitch` bytes after the last task's.
+
+    On a GPU each of a task's threads has.
+    """
+
+    monoid: Monoid
+    pitch: int
+
+
+@dataclass(frozen=True)
 class Check:
     """Report failure number `failure` if `condition` is true."""
 

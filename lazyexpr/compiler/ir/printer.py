@@ -49,6 +49,13 @@ def _statement(kernel: ir.Kernel, statement: ir.Statement) -> str:
             return f"%{name}: int64 = tile of i{axis}"
         case ir.Apply(name, dtype, operator, operands):
             return f"%{name}: {dtype} = {operator.name}({_names(operands)})"
+        case ir.Search(name, access, key, length, after_equals):
+            side = "right" if after_equals else "left"
+            return f"%{name}: int64 = search {side} for %{key} in %{length} from {_access(access)}"
+        case ir.Pack(value, access, condition=condition):
+            return f"{_access(access)} = %{value} if %{condition}"
+        case ir.Accumulate(value, access, monoid=monoid, pitch=pitch):
+            return f"{_access(access)} + worker*%{pitch} takes {monoid.name}(%{value})"
         case ir.Load(name, access):
             return f"%{name}: {access.dtype} = {_access(access)}"
         case ir.Store(value, access, streaming):

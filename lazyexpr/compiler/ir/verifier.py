@@ -42,6 +42,16 @@ class _Scope:
                 arity = len([self.types[operand] for operand in operands])
                 _require(arity == operator.arity, f"{operator.name} has {arity} operands")
                 self.types[name] = dtype
+            case ir.Search(name, access, key, length):
+                self._access(access)
+                self._typed([key, length], [native(access.dtype), I64])
+                self.types[name] = I64
+            case ir.Pack(value, access, condition=condition):
+                self._access(access)
+                self._typed([value, condition], [access.dtype, BOOL])
+            case ir.Accumulate(value, access, monoid=monoid, pitch=pitch):
+                self._access(access)
+                self._typed([value, pitch], [*monoid.dtypes, I64])
             case ir.Load(name, access):
                 self._access(access)
                 self.types[name] = native(access.dtype)

@@ -12,6 +12,7 @@ axes          merging and reordering those axes
 schedule      where the lanes go, and how the work is tiled
 cpu_schedule  choosing that for a `processor`, by the costs in `lanes`; the `cuda_` modules do it for a GPU
 split         sharing one long row among workers
+histograms    sharing a histogram among workers, each with bins of its own
 keeping       which values wait in scratch memory for a later loop
 sequence      from the expression to loops and statements: the kernel IR
 steps         the finished plan

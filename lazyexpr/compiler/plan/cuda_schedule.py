@@ -79,10 +79,6 @@ class _BlockSchedule(Schedule):
     run = 1
 
     @property
-    def block_threads(self) -> int:
-        return max((threads.count * threads.stride for threads in self.threads.values()), default=1)
-
-    @property
     def lane_axis(self) -> int:
         """The one that matters most."""
         return max(self.modes, key=self.tree.work)

@@ -15,16 +15,19 @@ from lazyexpr.compiler.operators import Operator
 from lazyexpr.compiler.plan import index as ix
 from lazyexpr.compiler.plan.index import Axis, Index, Span
 from lazyexpr.compiler.plan.symbols import text
+from lazyexpr.compiler.plan.terms import SEARCH_COST
 from lazyexpr.expression.layout import iteration_order
 from lazyexpr.expression.operations import (
     LOAD,
     SCALAR,
     Concat,
     Gather,
+    Placing,
     Reduce,
     Reindex,
     Running,
     Scatter,
+    Search,
     While,
     regroups,
 )
@@ -47,7 +50,7 @@ class Fusion:
     compute it, given the stores so far (as a bit mask of positions).
 
     A scatter takes two kernels. The first stores its base. In the second, which `scatters`, the index
-    ranges over its values.
+    ranges over its values. A compaction and a histogram have only the second.
     """
 
     def __init__(
@@ -77,7 +80,7 @@ class Fusion:
             indices = list(wanted[position])
             if position in results:
                 is_placed = self._admit(ix.axes_of(results[position]))
-                is_in_parts = isinstance(entries[position].op, Scatter | Concat)
+                is_in_parts = isinstance(entries[position].op, Placing | Concat)
                 self.fits = is_placed and (is_in_parts or self._refusal(position, indices) is None)
                 if not self.fits:
                     return
@@ -136,13 +139,13 @@ class Fusion:
     def _refusal(self, position: int, indices: list[Index]) -> str | None:
         """Why the entry cannot be computed where it is wanted, if there is a reason."""
         op, layout, _ = self.entries[position]
-        if isinstance(op, Scatter):
-            return "a scatter needs its result in memory"
+        if isinstance(op, Placing):
+            return "the data decides where its elements go, so they need memory"
         if isinstance(op, Concat) and any(
             len(self.pieces(position, at)) > MOST_FUSED_PIECES for at in indices
         ):
             return f"it joins more than {MOST_FUSED_PIECES} arrays"
-        if isinstance(op, Operator | Gather | Concat):
+        if isinstance(op, Operator | Gather | Search | Concat):
             return self._too_costly(position, indices)
         if isinstance(op, While):
             is_repeated = len(indices) > 1 or self._trips(indices[0]) > layout.size
@@ -150,7 +153,7 @@ class Fusion:
         if not isinstance(op, Reduce | Running):
             return None
         if self.scatters:
-            return "it feeds a scatter, whose loops must keep their order"
+            return "it feeds writes whose places the data decides, and their loops must keep their order"
         if len(indices) > 1:
             return f"it is read at {len(indices)} different places"
         (index,) = indices
@@ -231,6 +234,8 @@ class Fusion:
                 continue
             if isinstance(op, Operator):
                 cost += op.cost(self.entries[inputs[0]].layout.dtype)
+            elif isinstance(op, Search):
+                cost += SEARCH_COST
             elif op is not SCALAR:
                 cost += _CHEAP if isinstance(op, Gather) else len(inputs) or 1
             stack += set(inputs) - seen
@@ -285,6 +290,8 @@ class Fusion:
         if isinstance(op, Gather):
             positions = self._broadcast(inputs[1:], index)
             return (inputs[0], ix.looked_up(index, shapes[0], op.axes, positions)), *positions
+        if isinstance(op, Search):  # the table's start, which is in memory
+            return (inputs[0], (ix.ZERO,)), *self._broadcast(inputs[1:], index)
         if isinstance(op, Scatter):
             return self._broadcast(inputs[1:] if self.scatters else inputs[:1], index)
         if isinstance(op, Reduce):

@@ -15,7 +15,18 @@ from lazyexpr.compiler.plan.index import Index, Span
 from lazyexpr.compiler.plan.regions import box_index, regions
 from lazyexpr.compiler.plan.renesting import best_fusion
 from lazyexpr.expression.layout import Layout
-from lazyexpr.expression.operations import LOAD, Concat, Extern, Loop, Scan, Scatter, regroups
+from lazyexpr.expression.operations import (
+    LOAD,
+    Compact,
+    Concat,
+    Extern,
+    Histogram,
+    Loop,
+    Placing,
+    Scan,
+    Scatter,
+    regroups,
+)
 from lazyexpr.expression.program import Entry
 
 # More streams than this defeat the prefetcher, and each attempt fuses the kernel afresh.
@@ -119,7 +130,7 @@ class _Grouper:
         candidates = (
             (position, index)
             for position in others
-            if not isinstance(entries[position].op, Extern | Scatter | Concat)
+            if not isinstance(entries[position].op, Extern | Placing | Concat)
             for index in _candidate_indices(entries, position, first, fusion)
         )
         for position, index in itertools.islice(candidates, _MOST_ATTEMPTS):
@@ -145,6 +156,8 @@ def _parts(entries: Sequence[Entry], position: int, home: Layout) -> list[tuple[
     if isinstance(op, Concat) and len(inputs) > MOST_FUSED_PIECES:
         seams = itertools.accumulate((shape[op.axis] for shape in shapes), initial=0)
         return [(box_index(home, {op.axis: Span(*ends)}), False) for ends in itertools.pairwise(seams)]
+    if isinstance(op, Compact | Histogram):
+        return [(ix.whole_index(entries[inputs[1]].layout), True)]
     if not isinstance(op, Scatter):
         return []
     # Values that differ along an axis of the base never meet, so those loops go outside as rows.

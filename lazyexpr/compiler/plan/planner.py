@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from lazyexpr.compiler.operators import OPERATORS
-from lazyexpr.compiler.plan import axes, terms
+from lazyexpr.compiler.plan import axes, histograms, terms
 from lazyexpr.compiler.plan.fusion import Fusion
 from lazyexpr.compiler.plan.grouping import group
 from lazyexpr.compiler.plan.scalarise import scalarise
@@ -17,7 +17,7 @@ from lazyexpr.compiler.plan.steps import Account, BareLayout, Call, Launch, Outp
 from lazyexpr.compiler.plan.symbols import least, words
 from lazyexpr.dtypes import native
 from lazyexpr.expression.layout import Layout
-from lazyexpr.expression.operations import LOAD, SCALAR, Extern, Reindex
+from lazyexpr.expression.operations import LOAD, SCALAR, Compact, Extern, Reindex, Search
 from lazyexpr.expression.program import Entry
 
 
@@ -31,6 +31,8 @@ def plan(program: Iterable[tuple[object, ...]], outputs: Sequence[Output], hardw
             for operand in (_memory_of(entries, operand)[0] for operand in inputs):
                 if entries[operand].op is not LOAD:
                     cuts.setdefault(operand, f"{op.function.__name__} needs its operands in memory")
+        elif isinstance(op, Search) and entries[inputs[0]].op is not LOAD:
+            cuts.setdefault(inputs[0], "it is a table that is searched")
     alone: set[int] = set()
     while True:
         # A new cut changes the kernels that were formed before it was found, so go round again.
@@ -57,7 +59,8 @@ def _give_homes(entries: list[Entry], outputs: Sequence[Output]) -> dict[int, La
     used = {operand for entry in entries for operand in entry.inputs}
     for position, layout in outputs:
         op, own, _ = entries[position]
-        is_misplaced = position in used and (layout.strides, layout.dtype) != (own.strides, own.dtype)
+        needs_own_layout = position in used or isinstance(op, Compact)
+        is_misplaced = needs_own_layout and (layout.strides, layout.dtype) != (own.strides, own.dtype)
         if op is LOAD or op is SCALAR or isinstance(op, Reindex) or position in homes or is_misplaced:
             copy = BareLayout.dense(layout.shape, native(layout.dtype), layout.device)
             entries.append(Entry(OPERATORS["cast"], copy, (position,)))
@@ -139,11 +142,17 @@ class _Assembler:
             p for p in wanted if p not in fusion.loaded and self.entries[p].op not in (LOAD, SCALAR)
         )
         drafts: list[_Draft] = []
-        for each in self.hardware.schedule(axes.simplified(scalarise(fusion, self.homes)), self._allocate):
+        nest = axes.simplified(scalarise(fusion, self.homes))
+        if is_histogram := isinstance(nest.writes[0].op, terms.Accumulate):
+            home = self.homes[nest.writes[0].origin]
+            schedules = histograms.schedules(nest, home, self.hardware, self._allocate)
+        else:
+            schedules = self.hardware.schedule(nest, self._allocate)
+        for each in schedules:
             sequencer = Sequencer(each)
             reads, writes = (self._bytes_moved(sequencer, kind) for kind in (terms.Read, terms.Write))
             account = Account(
-                computes=() if drafts else computes,
+                computes=computes if len(drafts) == is_histogram else (),  # its bins are cleared first
                 reads=tuple(buffer for buffer in reads if buffer < len(self.entries)),
                 stores=tuple(buffer for buffer in writes if buffer < len(self.entries)),
                 schedule=each.description(),

@@ -14,6 +14,8 @@ from lazyexpr.dtypes import BOOL, I64, U64, DType, native
 from lazyexpr.expression import operations as ops
 from lazyexpr.expression.layout import Layout, dense_strides
 
+_TOTAL = Monoid("sum", (I64,), (bytes(8),), (Apply(2, I64, OPERATORS["add"], (0, 1)),), (2,), commutes=True)
+
 
 def scalarise(fusion: Fusion, homes: Mapping[int, Layout]) -> Nest:
     """`homes` has the layout of each stored entry's memory."""
@@ -38,7 +40,7 @@ class _Scalariser:
         self.nest = Nest({number: axis.extent for axis, number in self.numbers.items()})
         self.made: dict[Demand, Term] = {}
         for position, index in sorted(fusion.stores.items()):
-            self.nest.writes.append((self._scatter if fusion.scatters else self._store)(position, index))
+            self.nest.writes.append((self._place if fusion.scatters else self._store)(position, index))
 
     def _store(self, position: int, index: Index) -> Term:
         value, home = self._value((position, index)), self.homes[position]
@@ -46,9 +48,22 @@ class _Scalariser:
         write = terms.Write(position, home.dtype, offset)
         return self.nest.term(write, value.dtype, [value, *computed], self._loops(index), position)
 
-    def _scatter(self, position: int, index: Index) -> Term:
-        op, home, loops = self.fusion.entries[position].op, self.homes[position], self._loops(index)
-        assert isinstance(op, ops.Scatter)
+    def _place(self, position: int, index: Index) -> Term:
+        op, loops = self.fusion.entries[position].op, self._loops(index)
+        if isinstance(op, ops.Scatter):
+            return self._scatter(op, position, index)
+        value, guide = map(self._value, self.fusion.needs[position, index])
+        dtype = value.dtype
+        if isinstance(op, ops.Histogram):
+            write = terms.Accumulate(position, dtype, ix.ZERO, monoid=op.monoid)
+            return self.nest.term(write, dtype, [value, guide], loops, position)
+        taken = self.nest.term(OPERATORS["where"], I64, [guide, *map(self.nest.literal, (dtype.itemsize, 0))])
+        (offset,) = self.nest.parts(terms.Scan(_TOTAL, loops[0], True, False), [taken], loops, position)
+        pack = terms.Pack(position, dtype, ix.ZERO)
+        return self.nest.term(pack, dtype, [value, offset, guide], loops, position)
+
+    def _scatter(self, op: ops.Scatter, position: int, index: Index) -> Term:
+        home, loops = self.homes[position], self._loops(index)
         needs = self.fusion.needs[position, index]
         value, *positions = map(self._value, needs)
         offset, computed = self._split(
@@ -109,6 +124,12 @@ class _Scalariser:
                 return nest.term(terms.Guard(failure), dtype, operands)
             case ops.Gather():
                 return self._checking(operands[0], operands[1:])
+            case ops.Search(after_equals):
+                start, key = operands
+                assert isinstance(start.op, terms.Read)
+                length = self._integer(Affine(self.fusion.entries[start.op.buffer].layout.size))
+                search = terms.Search(start.op.buffer, start.op.dtype, start.op.offset, after_equals)
+                return nest.term(search, I64, [key, length], origin=position)
             case ops.Concat(axis):
                 value = operands.pop()
                 for _, span in reversed(self.fusion.pieces(position, index)[:-1]):

@@ -28,6 +28,10 @@ class Schedule:
     def tasks(self) -> int:
         return math.prod(-(-self.nest.extents[axis] // tile) for axis, tile in self.tiles.items())
 
+    @property
+    def block_threads(self) -> int:
+        return max((threads.count * threads.stride for threads in self.threads.values()), default=1)
+
     def threads_of(self, axis: int) -> Threads:
         return self.threads.get(axis, Threads())
 

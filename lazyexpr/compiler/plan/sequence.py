@@ -192,10 +192,16 @@ class Sequencer:
                 yield ir.Apply(name, term.dtype, op, self._operands(term))
             case terms.Argument(buffer):
                 yield ir.Scalar(name, term.dtype, self._argument(buffer, max(term.dtype.itemsize, 8)))
+            case terms.Literal(content):
+                yield ir.Constant(name, term.dtype, content)
             case terms.Count(value):
                 yield ir.Position(name, self._linear(value, 1))
             case terms.TileNumber(axis):
                 yield ir.TileNumber(name, self._numbers[axis])
+            case terms.Search(after_equals=after_equals):
+                self.traffic.append(term)
+                key, length = self._operands(term)
+                yield ir.Search(name, self._access(term), key, length, after_equals)
             case terms.Read():
                 self.traffic.append(term)
                 yield ir.Load(name, self._access(term))
@@ -224,14 +230,19 @@ class Sequencer:
     def _store(self, write: Term) -> ir.Store:
         assert isinstance(write.op, terms.Write)
         self.traffic.append(write)
-        streaming = write.op.buffer in self.schedule.streamed and not write.op.scatters
-        return ir.Store(self._name(write.operands[0]), self._access(write), streaming)
+        op, names, access = write.op, self._operands(write), self._access(write)
+        if isinstance(op, terms.Pack):
+            return ir.Pack(names[0], access, condition=names[2])
+        if isinstance(op, terms.Accumulate):
+            return ir.Accumulate(names[0], access, monoid=op.monoid, pitch=names[2])
+        return ir.Store(names[0], access, streaming=op.buffer in self.schedule.streamed and not op.scatters)
 
     def _access(self, term: Term) -> ir.Access:
         op = term.op
         assert isinstance(op, terms.Read | terms.Write)
         if term not in self._accesses:
-            computed = self._operands(term)[isinstance(op, terms.Write) :]
+            first = int(isinstance(op, terms.Write))
+            computed = () if isinstance(op, terms.Search) else self._operands(term)[first : first + 1]
             offset = self._linear(op.offset, op.dtype.itemsize)
             self._accesses[term] = ir.Access(self._argument(op.buffer, 8), op.dtype, offset, *computed)
         return self._accesses[term]

@@ -8,21 +8,29 @@ every loop around them, so the tree of loops needs no record of its own.
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from lazyexpr.compiler.ir.scalars import Constant, Failure, Monoid, Routine
 from lazyexpr.compiler.operators import Operator
 from lazyexpr.compiler.plan.index import Affine
-from lazyexpr.dtypes import DType
+from lazyexpr.dtypes import I64, DType
 
 ROOT = -1  # the place outside every loop
+SEARCH_COST = 100  # in the units of Operator.cost, for a table of middling length
+_ACCUMULATION_COST = 10
 _USUAL_TURNS = 32  # what a while loop is priced at
 
 
 @dataclass(frozen=True)
 class Argument:
     buffer: int
+
+
+@dataclass(frozen=True)
+class Literal:
+    value: bytes
 
 
 @dataclass(frozen=True)
@@ -52,6 +60,27 @@ class Write:
     dtype: DType
     offset: Affine
     scatters: bool = False  # so the steps of a loop that `offset` does not follow may meet at one element
+
+
+@dataclass(frozen=True)
+class Search(Read):
+    """Its operands are the key and the length of the table, which starts at `offset`."""
+
+    after_equals: bool
+
+
+@dataclass(frozen=True)
+class Pack(Write):
+    """A third operand says whether to write."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Accumulate(Write):
+    """It folds the value into a bin. Its second operand is the bin's number, until `histograms` has made
+    that an offset and added a third: the bytes from one worker's bins to the next.
+    """
+
+    monoid: Monoid
 
 
 @dataclass(frozen=True)
@@ -109,7 +138,7 @@ class Part:
 Loop = While | Recurrence
 Running = Scan | Recurrence
 Compound = Fold | Scan | Carry | Loop  # its value is a tuple
-TermOp = Operator | Argument | Count | TileNumber | Read | Write | Guard | Compound | Part
+TermOp = Operator | Argument | Literal | Count | TileNumber | Read | Write | Guard | Compound | Part
 
 
 def components(op: Compound) -> tuple[DType, ...]:
@@ -144,6 +173,8 @@ class Term:
             return sum(step.operator.cost(step.dtype) for step in steps)
         if isinstance(op, Loop):
             return op.routine.cost * (_USUAL_TURNS if isinstance(op, While) else 1)
+        if isinstance(op, Search | Accumulate):
+            return SEARCH_COST if isinstance(op, Search) else _ACCUMULATION_COST
         return 0 if isinstance(op, Part | Argument) else 1
 
 
@@ -181,6 +212,10 @@ class Nest:
     def parts(self, op: Compound, operands: Iterable[Term], axes: Iterable[int], origin: int) -> list[Term]:
         whole = self.term(op, components(op)[0], operands, axes, origin)
         return [self.term(Part(k), dtype, [whole], origin=origin) for k, dtype in enumerate(components(op))]
+
+    def literal(self, number: int) -> Term:
+        """An int64 that is compiled in, where a `Count` would be an argument."""
+        return self.term(Literal(number.to_bytes(8, sys.byteorder)), I64)
 
     def like(self, term: Term, operands: Iterable[Term]) -> Term:
         return self.term(term.op, term.dtype, operands, term.axes, term.origin)

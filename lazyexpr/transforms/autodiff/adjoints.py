@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 
 from lazyexpr.api.core.handle import CAST, owner, view, wrap
 from lazyexpr.api.functions import shapes
+from lazyexpr.api.functions.binning import binned, is_worth_binning
 from lazyexpr.api.functions.creation import constant, iota
 from lazyexpr.api.functions.elementwise import where
 from lazyexpr.api.functions.gathers import gathered, scattered
@@ -20,7 +21,7 @@ from lazyexpr.expression import operations as ops
 from lazyexpr.expression.layout import Shape, dense
 from lazyexpr.expression.node import Node
 from lazyexpr.expression.observers import no_derivative
-from lazyexpr.transforms.autodiff import folds
+from lazyexpr.transforms.autodiff import folds, placing
 from lazyexpr.transforms.autodiff.folds import Gradients
 from lazyexpr.transforms.autodiff.maps import needed_by_slopes, times_slope
 from lazyexpr.transforms.autodiff.recurrences import of_recurrence
@@ -36,7 +37,9 @@ def needed_values(op: ops.Operation, parents: Sequence[Step | None]) -> Iterable
             return needed_by_slopes(op, [place for place in range(count) if parents[place]])
         case ops.Reduce(monoid) | ops.Scan(monoid):
             return () if folds.builtin_name(monoid) == "sum" else range(count)
-        case ops.Gather():
+        case ops.Histogram(monoid) if monoid.name != "sum":
+            return range(count)
+        case ops.Gather() | ops.Compact() | ops.Histogram():
             return range(1, count)
         case ops.Scatter():
             return range(2, count)
@@ -112,10 +115,16 @@ def _adjoint(step: Step, g: Tensor) -> Gradients:
         case ops.Concat(axis):
             edges = itertools.accumulate((piece.shape[axis] for piece in step.operands), initial=0)
             return [g[(*[slice(None)] * axis, slice(*ends))] for ends in itertools.pairwise(edges)]
+        case ops.Gather((0,)) if step.operands[0].ndim == 1 and _is_crowded(step):
+            return [wrap(binned("sum", g._node, _positions(step)[0], step.operands[0].size))]
         case ops.Gather(axes):
             return [wrap(scattered(zeros(step.operands[0])._node, g._node, axes, _positions(step), True))]
         case ops.Scatter():
             return _of_scatter(op, step, g)
+        case ops.Compact():
+            return [placing.of_compaction(step, g)]
+        case ops.Histogram():
+            return [placing.of_histogram(op, step, g)]
         case ops.Extern(function) if function.__name__ == "matmul":
             return _of_matmul(step.value(0), step.value(1), g)
         case ops.Extern(function) if function.__name__ == "outer":
@@ -129,6 +138,12 @@ def _adjoint(step: Step, g: Tensor) -> Gradients:
 
 def _positions(step: Step) -> list[Node]:
     return [step.value(place)._node for place in step.saved]
+
+
+def _is_crowded(gather: Step) -> bool:
+    """Whether many positions, one for each element of the result, read a short vector."""
+    source, positions = gather.operands
+    return positions.shape == gather.layout.shape and is_worth_binning(positions.size, source.size)
 
 
 def _of_scatter(op: ops.Scatter, step: Step, g: Tensor) -> Gradients:

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from lazyexpr.compiler.codegen.cpu import outlining, prefetch
+from lazyexpr.compiler.codegen import indirect
+from lazyexpr.compiler.codegen.cpu import outlining, packing, prefetch
 from lazyexpr.compiler.codegen.cpu.chain import Chain
 from lazyexpr.compiler.codegen.cpu.nans import Nans
 from lazyexpr.compiler.codegen.cpu.strips import Strip
@@ -64,6 +65,13 @@ class CpuLowering(Lowering):
             register_bytes = self.target.instructions.vector_bytes
             return outlining.call(step.operator, operands, dtypes, step.dtype, register_bytes)
         return super().apply(step, operands)
+
+    def pack(self, pack: ir.Pack) -> None:
+        place, chosen = self.place(pack.access)[0], indirect.chosen_lanes(self, pack)
+        if place.scatter is None:
+            super().pack(pack)
+        else:
+            packing.pack(self.target, place, pack.access.dtype, self.stored(pack.value), chosen)
 
     def stored(self, name: int) -> Element:
         return self._nans.settled(name, self.values[name])

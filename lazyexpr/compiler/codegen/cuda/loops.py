@@ -23,7 +23,7 @@ from lazyexpr.compiler.codegen.target import Lanes, Place
 from lazyexpr.compiler.ir import kernel as ir
 from lazyexpr.compiler.maths.elements import Element, parts
 from lazyexpr.compiler.ssa import Value
-from lazyexpr.dtypes import F16, F32, I32, U16, DType, native
+from lazyexpr.dtypes import F16, F32, I32, I64, U16, DType, native
 
 # Rounding these once to float16 gives what rounding to float32 first does, and they come in pairs.
 _PACKED_HALVES = {"add": Value.__add__, "subtract": Value.__sub__, "multiply": Value.__mul__}
@@ -112,6 +112,10 @@ class CudaLowering(Lowering):
             return super().scanner(scan, start, axis, width, across_lanes)
         team, run = self.target.team_of(self._threads[axis]), self.target.block.run if across_lanes else None
         return TeamScanner(scan, start, team, width, run)
+
+    @property
+    def worker(self) -> Value:
+        return super().worker * self.target.block.threads + self.target.thread.to(I64)
 
     @property
     def mask(self) -> Value | None:
