@@ -104,6 +104,7 @@ if _typing.TYPE_CHECKING:
     from lazyexpr.io import load, save
     from lazyexpr.transforms.autodiff import grad, stop_gradient, value_and_grad, vjp
     from lazyexpr.transforms.tracing.function import fuse
+    from lazyexpr.transforms.tracing.refusals import TracingError
 
 
 __version__ = "0.1.0"
@@ -113,7 +114,7 @@ __array_namespace_info__ = _NamespaceInfo
 # Each comment heads a table of docs/reference.md.
 __all__ = [  # noqa: RUF022
     # Tensors, and when they are computed
-    "Tensor", "evaluate", "assign", "fuse", "synchronize",
+    "Tensor", "evaluate", "assign", "fuse", "TracingError", "synchronize",
     # Making tensors
     "asarray", "from_dlpack", "empty", "zeros", "ones", "full", "empty_like", "zeros_like", "ones_like",
     "full_like", "arange", "linspace", "eye", "meshgrid",
@@ -161,6 +162,7 @@ _ON_DEMAND = {
     **dict.fromkeys(["Plan", "explain", "graph"], "inspection.report"),
     **dict.fromkeys(["grad", "stop_gradient", "value_and_grad", "vjp"], "transforms.autodiff"),
     "fuse": "transforms.tracing.function",
+    "TracingError": "transforms.tracing.refusals",
     **dict.fromkeys(["load", "save"], "io"),
     **{name: name for name in ("fft", "io", "linalg", "nn", "random")},
 }

@@ -54,7 +54,7 @@ def run(capture: Capture, writes: Sequence[tuple[Node, Node]], results: list[Nod
 
 def leaf_array(node: Node) -> Array:
     """A load's own memory, or a scalar's value."""
-    if recorder := recording.state.recorder:
+    if recorder := recording.recorder():
         recorder.saw_value(node)
     if node.op is ops.SCALAR:
         return np.ndarray((), node.layout.dtype, node.data)

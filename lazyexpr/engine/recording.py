@@ -51,10 +51,3 @@ def refuse(reason: str, *, is_final: bool = True) -> NoReturn:
     active = recorder()
     assert active, "a stand-in outlived its trace"
     active.refuse(reason, is_final=is_final)
-
-
-class _State:
-    recorder = property(lambda self: _current.get())
-
-
-state = _State()
