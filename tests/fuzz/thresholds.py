@@ -31,6 +31,7 @@ LOW = {
         "compiler.plan.histograms._ON_CPU": histograms._ON_CPU._replace(share=8),
     },
     "strips": {"compiler.plan.cpu_schedule._STRIP_BYTES": (64, 256)},
+    "rows": {"compiler.plan.row_scans._NARROWEST": 2},
     "tiles": {"compiler.plan.cpu_schedule._TRANSPOSED_TILE_BYTES": 256},
     "scratch": {"compiler.plan.cpu_schedule.SCRATCH_BYTES": 2048},
     "chains": {"compiler.plan.grouping._MOST_FORKS": 1},

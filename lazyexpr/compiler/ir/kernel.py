@@ -20,7 +20,7 @@ import enum
 import functools
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from lazyexpr.compiler.ir.encoding import encoded
 from lazyexpr.compiler.ir.scalars import Apply as Apply
@@ -56,6 +56,7 @@ class Access:
     dtype: DType  # may be byte-swapped
     offset: Linear
     computed: int | None = None
+    interleaved: int = 0  # the enclosing loop's extent, if its rows follow each other from lane to lane
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,7 @@ class TileNumber:
 class Load:
     name: int
     access: Access
+    streaming: bool = field(default=False, kw_only=True)  # its array is too large to be in cache
 
 
 @dataclass(frozen=True)
@@ -177,6 +179,22 @@ class Scan:
 
 
 @dataclass(frozen=True)
+class RowScan:
+    """The running fold along `axis`, which is outside the enclosing loop: one for each step of that loop.
+
+    Each component has two `rows` of scratch memory, for even and odd positions along `axis`. So a step
+    does not overwrite what it read, and a later sweep may repeat it.
+    """
+
+    names: tuple[int, ...]
+    monoid: Monoid
+    operands: tuple[int, ...]
+    exclusive: bool
+    axis: int
+    rows: tuple[tuple[Linear, Linear], ...]
+
+
+@dataclass(frozen=True)
 class Recurrence:
     """A state that the enclosing loop carries, in order. `steps` lead from `previous` to `results`.
 
@@ -257,6 +275,7 @@ Statement = (
     | Fold
     | Carry
     | Scan
+    | RowScan
     | Recurrence
     | While
     | Keep

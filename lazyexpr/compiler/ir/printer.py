@@ -56,8 +56,8 @@ def _statement(kernel: ir.Kernel, statement: ir.Statement) -> str:
             return f"{_access(access)} = %{value} if %{condition}"
         case ir.Accumulate(value, access, monoid=monoid, pitch=pitch):
             return f"{_access(access)} + worker*%{pitch} takes {monoid.name}(%{value})"
-        case ir.Load(name, access):
-            return f"%{name}: {access.dtype} = {_access(access)}"
+        case ir.Load(name, access, streaming=streaming):
+            return f"%{name}: {access.dtype} = {_access(access)}" + " (streaming)" * streaming
         case ir.Store(value, access, streaming):
             return f"{_access(access)} = %{value}" + " (streaming)" * streaming
         case ir.Check(condition, failure):
@@ -70,6 +70,9 @@ def _statement(kernel: ir.Kernel, statement: ir.Statement) -> str:
             manner = "exclusive " * exclusive + "ordered " * ordered + "end of " * only_last
             start = f" from {_names(carry)}" if carry else ""
             return f"{_names(names)} = {manner}scan {monoid.name}({_names(operands)}){start}"
+        case ir.RowScan(names, monoid, operands, exclusive, axis):
+            manner = "exclusive " * exclusive
+            return f"{_names(names)} = {manner}scan {monoid.name}({_names(operands)}) of rows along i{axis}"
         case ir.Recurrence(names, _, initial, previous) | ir.While(names, _, initial, previous):
             kind = type(statement).__name__.lower()
             return f"{_names(names)} = {kind} of {_names(previous)} from {_names(initial)}:"
@@ -96,4 +99,5 @@ def _linear(linear: ir.Linear) -> str:
 
 def _access(access: ir.Access) -> str:
     computed = "" if access.computed is None else f" + %{access.computed}"
-    return f"arg{access.argument}[{_linear(access.offset)}{computed}]"
+    manner = " (interleaved)" * bool(access.interleaved)
+    return f"arg{access.argument}[{_linear(access.offset)}{computed}]{manner}"

@@ -75,6 +75,11 @@ class _Scope:
                 _require(bool(self.axes), "a scan is outside every loop")
                 _require(bool(carry) == (self.axes[-1] in self.kernel.grid), "a split scan needs a carry")
                 self.types.update(zip(names, monoid.dtypes, strict=True))
+            case ir.RowScan(names, monoid, operands, _, axis):
+                self._typed(operands, monoid.dtypes)
+                _require(self.axes[-2:-1] == (axis,), "a scan of rows is not just outside the rows")
+                _require(axis not in self.kernel.grid, "a scan of rows is split")
+                self.types.update(zip(names, monoid.dtypes, strict=True))
             case ir.Recurrence() | ir.While():
                 self._turn(statement)
             case ir.Keep(value, place):

@@ -24,6 +24,8 @@ def simplified(nest: Nest) -> Nest:
                 marks += [term.axes, over]
             case terms.Scan(_, axis) | terms.Recurrence(_, axis):
                 marks += [term.axes, [axis]]
+            case terms.RowScan(_, axis):
+                marks += [term.axes, [axis], [term.home]]
     alike = defaultdict(list)
     for axis in sorted(nest.extents):
         alike[tuple(axis in mark for mark in marks)].append(axis)
@@ -60,7 +62,7 @@ def renumbered(nest: Nest, numbers: Mapping[int, int], extents: Mapping[int, int
                 op = dataclasses.replace(op, offset=moved(op.offset))
             case terms.Count(value):
                 op = terms.Count(moved(value))
-            case terms.Scan() | terms.Recurrence() | terms.Carry() | terms.TileNumber():
+            case terms.Scan() | terms.RowScan() | terms.Recurrence() | terms.Carry() | terms.TileNumber():
                 op = dataclasses.replace(op, axis=numbers[op.axis])
             case terms.Fold(monoid, over):
                 loops = sorted(numbers[axis] for axis in over if axis in numbers)

@@ -13,6 +13,7 @@ from collections.abc import Mapping, Sequence
 
 from lazyexpr.compiler.operators import Operator
 from lazyexpr.compiler.plan import index as ix
+from lazyexpr.compiler.plan import row_scans
 from lazyexpr.compiler.plan.index import Axis, Index, Span
 from lazyexpr.compiler.plan.symbols import text
 from lazyexpr.compiler.plan.terms import SEARCH_COST
@@ -70,6 +71,7 @@ class Fusion:
         self.needs: dict[Demand, tuple[Demand, ...]] = {}
         self.fold_axes: dict[Demand, list[Axis]] = {}
         self.backwards: dict[Axis, bool] = {}
+        self.carried_rows: dict[Demand, int] = {}  # the scans that carry a row, and its bytes
         # For each nest, the sets of axes that must be its outermost loops. They form a chain.
         self._prefixes: defaultdict[Axis, set[Loops]] = defaultdict(set)
 
@@ -161,7 +163,7 @@ class Fusion:
         if loops != ix.atoms(index) or math.prod(axis.extent for axis in loops) > layout.size:
             return "it is read through a reshape or an index array, which would repeat its work"
         if isinstance(op, Running):
-            return self._scan_refusal(op, layout.shape[op.axis], index)
+            return self._scan_refusal(position, op, index)
         if not self._admit(loops):
             return "its rows are not the rows of the kernel that reads it"
         if isinstance(op, Reduce):
@@ -172,8 +174,8 @@ class Fusion:
                     return "it must run in order, and the kernel that reads it does not"
         return None
 
-    def _scan_refusal(self, scan: Running, extent: int, index: Index) -> str | None:
-        part = index[scan.axis]
+    def _scan_refusal(self, position: int, scan: Running, index: Index) -> str | None:
+        part, extent = index[scan.axis], self.entries[position].layout.shape[scan.axis]
         axis, others = ix.sole_axis(part), ix.axes_of(index[: scan.axis] + index[scan.axis + 1 :])
         if axis is None or axis in others or abs(part.step(axis)) != 1:
             return "it is read out of step with its own order"
@@ -182,10 +184,23 @@ class Fusion:
             return "it is not read from its start"
         if self.backwards.get(axis, backwards) != backwards:
             return "another scan in the kernel that reads it runs the other way"
-        if not self._admit(others, others | {axis}):
+        if not self._admit_scan(position, index, axis, others):
             return "its rows are not the rows of the kernel that reads it"
         self.backwards[axis] = backwards
         return None
+
+    def _admit_scan(self, position: int, index: Index, axis: Axis, others: Loops) -> bool:
+        """With its own loop innermost, or else just outside the loop along a row that it carries."""
+        entry, loops = self.entries[position], others | {axis}
+        row, room = row_scans.row_to_carry(entry, index), row_scans.ROOM - sum(self.carried_rows.values())
+        if row is None or row_scans.state_bytes(entry, row) > room:
+            return self._admit(others, loops)
+        if not row_scans.follows_scan_along_rows(self.entries, position) and self._admit(others, loops):
+            return True
+        if self._admit(others - {row}, loops - {row}, loops):
+            self.carried_rows[position, index] = row_scans.state_bytes(entry, row)
+            return True
+        return self._admit(others, loops)
 
     def _too_costly(self, position: int, indices: list[Index]) -> str | None:
         size = self.entries[position].layout.size

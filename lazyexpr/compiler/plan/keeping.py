@@ -32,7 +32,7 @@ def is_worth_hoisting(schedule: Schedule, read: Term, axis: int) -> bool:
 
 
 def _accumulates(term: Term) -> bool:
-    return isinstance(term.op, terms.Fold | terms.Scan | terms.Loop)
+    return isinstance(term.op, terms.Fold | terms.Scan | terms.RowScan | terms.Loop)
 
 
 def _has_one_step(schedule: Schedule, axis: int) -> bool:

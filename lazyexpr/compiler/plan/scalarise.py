@@ -155,8 +155,12 @@ class _Scalariser:
                 return operands[component]
             case ops.Scan(monoid, axis, exclusive, _, ordered, component):
                 (number,) = self._loops([index[axis]])
-                scan = terms.Scan(monoid, number, exclusive, ordered)
-                return nest.parts(scan, operands, self._loops(index), position)[component]
+                form = (
+                    terms.RowScan(monoid, number, exclusive)
+                    if (position, index) in self.fusion.carried_rows
+                    else terms.Scan(monoid, number, exclusive, ordered)
+                )
+                return nest.parts(form, operands, self._loops(index), position)[component]
             case ops.While(routine, component):
                 return nest.parts(terms.While(routine), operands, (), position)[component]
             case ops.Recurrence(routine, axis, _, component):

@@ -21,7 +21,8 @@ class Schedule:
     tiles: dict[int, int] = field(default_factory=dict)  # in the order of the grid
     split: int | None = None
     staged: list[Term] = field(default_factory=list)
-    streamed: set[int] = field(default_factory=set)  # buffers that are written past the cache
+    interleaved: set[Term] = field(default_factory=set)  # accesses of short rows that lie together
+    streamed: set[int] = field(default_factory=set)  # buffers that are too large for the cache
     threads: dict[int, Threads] = field(default_factory=dict)  # within a GPU's block
 
     @property
@@ -78,10 +79,11 @@ class Schedule:
             term
             for axis in self.modes
             for term in self.tree.within(axis)
-            if self.is_gathered(term, axis) and term not in self.staged
+            if self.is_gathered(term, axis) and term not in self.staged and term not in self.interleaved
         }
         for count, what in (
             (len(self.staged), "transposed in tiles"),
+            (len(self.interleaved), "in whole registers, shuffled"),
             (len(gathers), "gathered lane by lane"),
         ):
             if count:

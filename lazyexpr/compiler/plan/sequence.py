@@ -7,6 +7,7 @@ a later sweep needs again is kept in scratch memory.
 
 import functools
 import math
+import operator
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
@@ -20,6 +21,7 @@ from lazyexpr.compiler.plan.routines import instantiated
 from lazyexpr.compiler.plan.schedule import Schedule
 from lazyexpr.compiler.plan.symbols import least
 from lazyexpr.compiler.plan.terms import ROOT, Term, in_order
+from lazyexpr.dtypes import DType
 
 _SHORT_SWEEP = 32
 
@@ -40,6 +42,7 @@ class Sequencer:
         self._numbers = {axis: number for number, axis in enumerate(sorted(set(self.tree.paths) - {ROOT}))}
 
         axes = tuple(map(self._axis, self._numbers))
+        self._rows = {term: self._reserve_rows(term) for term in self.tree.row_scans}
         body = self._block(ROOT, schedule.nest.writes, set(), {}, {})
         carries = [s for s in ir.walk(body) if isinstance(s, ir.Carry)]
         records = sum(carry.record_bytes for carry in carries)
@@ -144,10 +147,21 @@ class Sequencer:
                     first_in.setdefault(term, sweep)
         return shared
 
+    def _reserve_rows(self, scan: Term) -> tuple[tuple[ir.Linear, ir.Linear], ...]:
+        """These come first, and fusion has seen to it that they fit."""
+        assert isinstance(scan.op, terms.RowScan)
+
+        def row(itemsize: int) -> ir.Linear:
+            place = ir.Linear(self._size(self._scratch_used), ((self._numbers[scan.home], itemsize),))
+            self._scratch_used += self.schedule.scratch_span(scan.home, itemsize, is_staged=False)
+            return place
+
+        return tuple((row(size), row(size)) for size in map(_kept_bytes, scan.op.monoid.dtypes))
+
     def _reserve(self, term: Term, axes: list[int]) -> ir.Linear | None:
         """Scratch memory for a term at each step of `axes`, if there is room."""
         lane_axis = self.schedule.lane_axis_around(term)
-        itemsize = register_type(term.dtype).itemsize * (2 if term.dtype.kind == "c" else 1)
+        itemsize = _kept_bytes(term.dtype)
         step = itemsize * (1 if lane_axis is None or lane_axis in axes else self.schedule.lanes)
         steps: list[tuple[int, int | ir.Size]] = []
         for axis in reversed(axes):
@@ -204,7 +218,7 @@ class Sequencer:
                 yield ir.Search(name, self._access(term), key, length, after_equals)
             case terms.Read():
                 self.traffic.append(term)
-                yield ir.Load(name, self._access(term))
+                yield ir.Load(name, self._access(term), streaming=op.buffer in self.schedule.streamed)
             case terms.Guard(failure):
                 self.failures.append(failure)
                 yield ir.Check(self._name(term.operands[1]), len(self.failures) - 1)
@@ -224,6 +238,9 @@ class Sequencer:
                     operands[count:],
                     only_last,
                 )
+            case terms.RowScan(monoid, axis, exclusive):
+                names, operands = self._parts(term), self._operands(term)
+                yield ir.RowScan(names, monoid, operands, exclusive, self._numbers[axis], self._rows[term])
             case terms.While() | terms.Recurrence():
                 yield instantiated(op.routine, self._operands(term), functools.partial(self._name, term))
 
@@ -244,7 +261,10 @@ class Sequencer:
             first = int(isinstance(op, terms.Write))
             computed = () if isinstance(op, terms.Search) else self._operands(term)[first : first + 1]
             offset = self._linear(op.offset, op.dtype.itemsize)
-            self._accesses[term] = ir.Access(self._argument(op.buffer, 8), op.dtype, offset, *computed)
+            row = operator.index(self.tree.extents[term.home]) if term in self.schedule.interleaved else 0
+            self._accesses[term] = ir.Access(
+                self._argument(op.buffer, 8), op.dtype, offset, *computed, interleaved=row
+            )
         return self._accesses[term]
 
     def _linear(self, affine: Affine, unit: int) -> ir.Linear:
@@ -271,8 +291,12 @@ class Sequencer:
         return self._names.setdefault((term, component), len(self._names))
 
     def _parts(self, term: Term) -> tuple[int, ...]:
-        assert isinstance(term.op, terms.Fold | terms.Scan | terms.Carry)
+        assert isinstance(term.op, terms.Fold | terms.Scan | terms.RowScan | terms.Carry)
         return tuple(self._name(term, component) for component in range(len(term.op.monoid.dtypes)))
 
     def _operands(self, term: Term) -> tuple[int, ...]:
         return tuple(map(self._name, term.operands))
+
+
+def _kept_bytes(dtype: DType) -> int:
+    return register_type(dtype).itemsize * (2 if dtype.kind == "c" else 1)

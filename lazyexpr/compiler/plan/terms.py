@@ -108,6 +108,15 @@ class Scan:
 
 
 @dataclass(frozen=True)
+class RowScan:
+    """A scan along the loop just outside its innermost, with a running value for each step of that."""
+
+    monoid: Monoid
+    axis: int
+    exclusive: bool
+
+
+@dataclass(frozen=True)
 class Carry:
     monoid: Monoid
     axis: int
@@ -137,7 +146,7 @@ class Part:
 
 Loop = While | Recurrence
 Running = Scan | Recurrence
-Compound = Fold | Scan | Carry | Loop  # its value is a tuple
+Compound = Fold | Scan | RowScan | Carry | Loop  # its value is a tuple
 TermOp = Operator | Argument | Literal | Count | TileNumber | Read | Write | Guard | Compound | Part
 
 
@@ -168,7 +177,7 @@ class Term:
         op = self.op
         if isinstance(op, Operator):
             return op.cost(self.operands[0].dtype)
-        if isinstance(op, Fold | Scan):
+        if isinstance(op, Fold | Scan | RowScan):
             steps = [step for step in op.monoid.combine if not isinstance(step, Constant)]
             return sum(step.operator.cost(step.dtype) for step in steps)
         if isinstance(op, Loop):
@@ -250,14 +259,16 @@ class LoopTree:
         around: list[frozenset[int]] = []
         for term in self.terms:
             op = term.op
-            if isinstance(op, Write | Fold | Running):
+            if isinstance(op, Write | Fold | Running | RowScan):
                 path = tuple(sorted(term.axes.union(op.over) if isinstance(op, Fold) else term.axes))
                 self.paths.update((axis, path[: depth + 1]) for depth, axis in enumerate(path))
-                around.append(term.axes - {op.axis} if isinstance(op, Running) else term.axes)
+                around.append(_independent(term))
             if isinstance(op, Write) and op.scatters:
                 self.serial.update(axis for axis in term.axes if not op.offset.step(axis))
         self.recurrent = {term.op.axis for term in self.terms if isinstance(term.op, Recurrence)}
-        self.ordered = self.serial | self.recurrent  # neither lanes nor tiles may share these out
+        self.row_scans = [term for term in self.terms if isinstance(term.op, RowScan)]
+        # No lanes may run along these, and none that is a sweep may be split.
+        self.ordered = self.serial.union(self.recurrent, *(t.axes - {t.home} for t in self.row_scans))
         # The loops around everything, whose steps are independent of each other.
         self.rows = sorted(frozenset.intersection(*around) - self.serial)
         self._within: dict[int, list[Term]] = {axis: [] for axis in self.paths}
@@ -291,6 +302,13 @@ class LoopTree:
     def work(self, axis: int = ROOT) -> int:
         own = self._costs[axis] * self._trips[axis] if axis in self.paths else 0
         return own + sum(map(self.work, self.children(axis)))
+
+
+def _independent(term: Term) -> frozenset[int]:
+    """The loops around a term that carry nothing of it from one step to the next."""
+    if isinstance(term.op, RowScan):
+        return term.axes - {term.op.axis, term.home}
+    return term.axes - {term.op.axis} if isinstance(term.op, Running) else term.axes
 
 
 def in_order(roots: Iterable[Term], stop: Callable[[Term], bool] | None = None) -> Iterator[Term]:

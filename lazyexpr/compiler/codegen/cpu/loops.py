@@ -5,19 +5,20 @@ from collections.abc import Sequence
 from lazyexpr.compiler.codegen import indirect
 from lazyexpr.compiler.codegen.cpu import outlining, packing, prefetch
 from lazyexpr.compiler.codegen.cpu.chain import Chain
+from lazyexpr.compiler.codegen.cpu.interleaving import Columns, columns
 from lazyexpr.compiler.codegen.cpu.nans import Nans
 from lazyexpr.compiler.codegen.cpu.strips import Strip
 from lazyexpr.compiler.codegen.cpu.target import CACHE_LINE, CpuTarget
 from lazyexpr.compiler.codegen.cpu.transposing import Window, transposed, windows
 from lazyexpr.compiler.codegen.handoff import Handoff, Records
-from lazyexpr.compiler.codegen.items import Item
+from lazyexpr.compiler.codegen.items import Item, choose, combine, identity
 from lazyexpr.compiler.codegen.lowering import SUM_BLOCK, Emit, Lowering
-from lazyexpr.compiler.codegen.storage import ONE_LANE, spill_type
+from lazyexpr.compiler.codegen.storage import ONE_LANE, fill, spill, spill_type
 from lazyexpr.compiler.codegen.target import Lanes
 from lazyexpr.compiler.ir import kernel as ir
 from lazyexpr.compiler.maths.elements import Element
 from lazyexpr.compiler.ssa import Value, Variable, select
-from lazyexpr.dtypes import native
+from lazyexpr.dtypes import DType, native
 
 
 class CpuLowering(Lowering):
@@ -27,7 +28,7 @@ class CpuLowering(Lowering):
         super().__init__(target)
         self._nans = Nans(target)
         self._prefetcher = prefetch.Prefetcher(self, target)
-        self._windows: dict[ir.Statement, Window] = {}
+        self._windows: dict[ir.Statement, Window | Columns] = {}
 
     def block(self, body: Sequence[ir.Statement]) -> None:
         if not self.target.is_quick:
@@ -41,20 +42,22 @@ class CpuLowering(Lowering):
             window.step()
         elif isinstance(statement, ir.Stage):
             self._stage(statement)
+        elif isinstance(statement, ir.RowScan):
+            self._scan_row(statement)
         elif isinstance(statement, ir.Loop) and statement.mode is ir.Mode.STRIP:
             Strip(self, statement).run()
         elif isinstance(statement, ir.Loop) and _is_plain_map(statement):
             self._map(statement)
         else:
             super().statement(statement)
-        if isinstance(statement, ir.Fold | ir.Scan):
+        if isinstance(statement, ir.Fold | ir.Scan | ir.RowScan):
             for name, dtype in zip(statement.names, statement.monoid.dtypes, strict=True):
                 self._nans.computed(name, dtype)
 
     def loop(self, loop: ir.Loop) -> None:
         outer = self._windows
         if not self.target.is_quick:
-            self._windows = outer | windows(self, self.target, loop)
+            self._windows = outer | windows(self, self.target, loop) | columns(self, self.target, loop)
         super().loop(loop)
         self._windows = outer
 
@@ -150,6 +153,21 @@ class CpuLowering(Lowering):
                 self.block(loop.body)
         self.lanes = ONE_LANE
 
+    def _scan_row(self, scan: ir.RowScan) -> None:
+        position, width, dtypes = self.positions[scan.axis], self.lanes.width, scan.monoid.dtypes
+
+        def row(step: Value) -> list[tuple[Value, DType]]:
+            pointers = [select((step & 1).eq(0), *map(self._scratch, pair)) for pair in scan.rows]
+            return list(zip(pointers, dtypes, strict=True))
+
+        kept = [fill(self.target, pointer, dtype, width) for pointer, dtype in row(position - 1)]
+        before = choose(position.eq(0), identity(self.builder, scan.monoid, width), kept)
+        after = combine(scan.monoid, before, self._item(scan.operands))
+        for (pointer, dtype), element in zip(row(position), after, strict=True):
+            spill(self.target, pointer, dtype, element, width)
+        for name, dtype, element in zip(scan.names, dtypes, before if scan.exclusive else after, strict=True):
+            self._define(name, dtype, element)
+
     def _stage(self, stage: ir.Stage) -> None:
         """Square blocks are transposed in registers; the ragged edges go one element at a time."""
         (dense, _), (sparse, _) = stage.place.steps
@@ -188,7 +206,7 @@ class CpuLowering(Lowering):
 
 
 def _is_plain_map(loop: ir.Loop) -> bool:
-    grouped = ir.Fold | ir.Scan | ir.Carry | ir.Loop | ir.Keep | ir.Recall
+    grouped = ir.Fold | ir.Scan | ir.RowScan | ir.Carry | ir.Loop | ir.Keep | ir.Recall
     return loop.mode is ir.Mode.LANES and not any(isinstance(statement, grouped) for statement in loop.body)
 
 

@@ -5,6 +5,8 @@
 - The hardware is slow to start on each new row when rows lie apart, as they do in a tile or under
   a fold over outer and inner axes. Those rows fetch the next too.
 - It also loses track of a few columns that are walked down together with masked loads.
+- Any other array that is too large for the cache is fetched some way ahead: the hardware stops at each
+  page, and falls behind when there are many streams or much arithmetic.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,6 +19,7 @@ from lazyexpr.compiler.ssa import Value, select
 
 _LONGEST_ROW = 1 << 16  # bytes; a longer one would push the present row out of the cache
 _STEPS_AHEAD = 16
+_BYTES_AHEAD = 4096
 
 
 class NextRow(NamedTuple):
@@ -37,15 +40,29 @@ class Prefetcher:
         self._fetches: dict[int, Sequence[NextRow | Ahead]] = dict(
             [*_next_rows(kernel), *_inside_lanes(kernel)]
         )
+        self._covered = {fetch.access for fetches in self._fetches.values() for fetch in fetches}
 
     def before(self, body: Sequence[ir.Statement]) -> None:
         """Emit whatever this loop body should fetch."""
         lowering = self._lowering
+        if lowering.lanes.width > 1 and lowering.lanes.active is None:
+            for load in body:
+                if isinstance(load, ir.Load) and load.streaming and load.access not in self._covered:
+                    self._further_along(load.access)
         for fetch in self._fetches.get(id(body), ()):
             if isinstance(fetch, Ahead) or lowering.lanes.active is None:
                 distance = self._ahead(*fetch) if isinstance(fetch, Ahead) else self._next_row(*fetch)
                 pointer = lowering.place(fetch.access)[0].pointer.offset(distance)
                 self._target.prefetch(pointer, lowering.lanes.width * fetch.access.dtype.itemsize)
+
+    def _further_along(self, access: ir.Access) -> None:
+        lowering = self._lowering
+        if access.interleaved or is_dense(access, lowering.lanes.axis):
+            pointer = lowering.place(access)[0].pointer.offset(_BYTES_AHEAD)
+            nbytes = lowering.lanes.width * access.dtype.itemsize
+            if access.interleaved:  # each step along the rows fetches its own share of them
+                pointer = pointer.offset(lowering.positions[access.offset.steps[-1][0]] * nbytes)
+            self._target.prefetch(pointer, nbytes)
 
     def _next_row(self, access: ir.Access, row: int | None) -> Value:
         span = self._lowering.spans[self._lowering.lanes.axis]

@@ -1,0 +1,45 @@
+"""The CPU's schedules for particular shapes: each is chosen where it should be, and gives NumPy's values."""
+
+import numpy as np
+import pytest
+
+import lazyexpr as lx
+from tests.checks import assert_same, noise
+from tests.fuzz.thresholds import lowered
+
+TABLES = {
+    "down, then along": lambda xp, a: a.cumsum(axis=1).cumsum(axis=2),
+    "along, then down": lambda xp, a: (a.cumsum(axis=2) * 2).cumsum(axis=1),
+    "upwards": lambda xp, a: a[:, ::-1].cumsum(axis=1)[:, ::-1].cumsum(axis=2),
+    "beside a fold of the row": lambda xp, a: (s := a.cumsum(axis=1)) - s.max(axis=2, keepdims=True),
+    "two of them": lambda xp, a: (a.cumsum(axis=1) + xp.maximum.accumulate(a, axis=1)).cumsum(axis=2),
+}
+
+
+def kernels_of(result):
+    return lx.explain(result).kernels
+
+
+@pytest.mark.parametrize("scratch", [(), ("scratch",)], ids=["kept", "repeated"])
+@pytest.mark.parametrize("name", TABLES)
+def test_a_scan_down_columns_shares_a_kernel_with_work_along_rows(name, scratch):
+    a = np.random.default_rng(0).integers(-99, 99, (3, 7, 301))
+    with lowered(*scratch):
+        result = TABLES[name](np, lx.asarray(a, copy=True))
+        (kernel,) = kernels_of(result)
+        assert "of rows along" in kernel.ir
+        assert_same(result, TABLES[name](np, a))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "c16", "f2"])
+def test_a_carried_row_keeps_left_to_right_order(dtype):
+    a = noise((9, 70), dtype)
+    down = lx.cumsum(lx.asarray(a, copy=True), axis=0, exclusive=True, ordered=True)
+    table = lx.cumsum(down, axis=1, ordered=True)
+    assert len(kernels_of(table)) == 1
+    assert_same(table, np.vstack([a[:1] * 0, a[:-1]]).cumsum(axis=0).cumsum(axis=1))
+
+
+@pytest.mark.parametrize("shape", [(1000, 1000), (16, 2, 100_000)], ids=["one thread", "too wide"])
+def test_a_row_is_not_carried_where_that_would_lose(shape):
+    assert len(kernels_of(lx.empty(shape).cumsum(axis=-2).cumsum(axis=-1))) == 2
