@@ -9,9 +9,17 @@ from lazyexpr.api.functions import contractions
 from lazyexpr.numpy._array import Array
 
 
+def _is_short_list(x: Any) -> bool:
+    """Of numbers, as in `image @ [0.3, 0.6, 0.1]`."""
+    return (
+        type(x) in (list, tuple) and len(x) <= contractions.THIN and all(type(n) in (int, float) for n in x)
+    )
+
+
 def is_for_blas(name: str, operands: Sequence[Any]) -> bool:
     if name not in ("dot", "matmul"):
         return False
+    operands = [np.array(x) if _is_short_list(x) else x for x in operands]
     if len(operands) != 2 or not all(type(x) is Array or type(x) is np.ndarray for x in operands):
         return True
     left, right = operands

@@ -237,6 +237,17 @@ def test_a_pending_operand_is_still_known_by_its_own_tensor(source):
     assert all(x._node.handle() is x for x in operands)
 
 
+def test_repeated_filters_and_sums_settle_on_a_few_plans():
+    x, expected = lx.asarray(sample(500)), sample(500)
+    with counting() as moved:
+        for _ in range(60):
+            x, expected = (
+                np.einsum("i,->i", np.convolve(y, [0.5, 1, 0.5], "same"), 0.5) for y in (x, expected)
+            )
+        np.testing.assert_allclose(x, expected, 1e-12, 1e-15)
+    assert moved.plans <= 6
+
+
 def test_a_chain_of_products_is_taken_in_a_cheap_order(monkeypatch):
     monkeypatch.undo()
     tall, wide, narrow = lx.ones((3000, 20)), lx.ones((20, 3000)), lx.ones((3000, 10))

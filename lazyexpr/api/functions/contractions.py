@@ -23,7 +23,7 @@ SMALLEST_THIN = 1 << 19  # elements of the largest array, or multiplications if 
 _CALL_COST = 64  # of a library's call for one matrix of a stack, in elements
 
 _MOST_UNROLLED = 4  # terms of a sum that is written out, which makes the product a plain map
-_THIN = 8  # a library's blocks are wider than this, so it spends its time on packing
+THIN = 8  # a library's blocks are wider than this, so it spends its time on packing
 _AS_QUICK_AS_A_STORE = 3  # terms for each element of the result
 
 
@@ -47,8 +47,8 @@ def is_better_fused(first: Shape, second: Shape, dtype: DType, pending: tuple[bo
         return count * depth >= SMALLEST_THIN
     if max(*sizes, count, matrices * _CALL_COST) < SMALLEST_THIN:
         return False
-    is_thin = max(depth, min(rows, columns)) <= _THIN
-    has_few_sums = min(rows, columns) > 1 and max(rows, columns) <= _THIN // 2
+    is_thin = max(depth, min(rows, columns)) <= THIN
+    has_few_sums = min(rows, columns) > 1 and max(rows, columns) <= THIN // 2
     return is_thin or has_few_sums or depth <= _AS_QUICK_AS_A_STORE
 
 

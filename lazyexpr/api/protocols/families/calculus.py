@@ -13,11 +13,13 @@ from lazyexpr.api.core.arguments import as_axes
 from lazyexpr.api.core.fallback import can_fall_back
 from lazyexpr.api.core.handle import Handle, result, wrap
 from lazyexpr.api.core.maps import apply
-from lazyexpr.api.core.operands import as_type, converted, number_node, tensor_of, to_ndarray
+from lazyexpr.api.core.operands import as_type, converted, node_of, number_node, tensor_of, to_ndarray
+from lazyexpr.api.core.templates import templated_on_several
 from lazyexpr.api.functions import creation, elementwise, joining, rearranging, reductions, shapes
 from lazyexpr.api.protocols.registry import Work, serves
 from lazyexpr.dtypes import F64, native
-from lazyexpr.expression.layout import copy_order
+from lazyexpr.expression.layout import copy_order, dense
+from lazyexpr.expression.node import Node
 from lazyexpr.expression.observers import is_followed
 
 _MOST_UNROLLED_TAPS = 16
@@ -134,14 +136,28 @@ def polyval(p: Any, x: Any) -> Any:
     return result(value)
 
 
-def _unrolled(signal: Any, taps: Any, before: int, after: int) -> Any:
+@templated_on_several
+def _padded_products(nodes: Sequence[Node], before: int, after: int) -> Node:
     """Each tap's products are padded, and not the signal, or an infinite tap would make NaNs of the zeros."""
-    total, length = signal.dtype.type(0), len(signal) + before + after - len(taps) + 1
+    signal, *taps = nodes
+    like = signal.layout
+    total, length = number_node(0, native(like.dtype)), like.size + before + after - len(taps) + 1
     for start, tap in enumerate(taps, -before):
-        products = signal[max(start, 0) : start + length] * tap
-        margins = max(-start, 0), max(start + length - len(signal), 0)
-        total = (joining.pad(products, margins) if any(margins) else products) + total
+        products = apply(
+            "multiply", joining.slice_along(signal, 0, slice(max(start, 0), start + length)), tap
+        )
+        margins = max(-start, 0), max(start + length - like.size, 0)
+        first, last = (
+            creation.constant(0, dense((width,), native(like.dtype), like.device)) for width in margins
+        )
+        total = apply(
+            "add", joining.joined([first, products, last], 0, (0,)) if any(margins) else products, total
+        )
     return total
+
+
+def _unrolled(signal: Any, taps: Any, before: int, after: int) -> Any:
+    return wrap(_padded_products([signal._node, *map(node_of, taps)], before, after))
 
 
 def _folded(signal: Any, taps: Any, before: int, after: int) -> Any:

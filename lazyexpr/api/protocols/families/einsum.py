@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import collections
 import functools
 import itertools
 import math
-import operator
-import re
-import string
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -18,71 +14,23 @@ from lazyexpr.api.core.arguments import as_order, axes_of_order
 from lazyexpr.api.core.assignment import deliver
 from lazyexpr.api.core.handle import CAST, result, view, view_node
 from lazyexpr.api.core.operands import as_type, converted, tensor_of, viewed_tensor
+from lazyexpr.api.core.templates import templated_on_several
 from lazyexpr.api.functions import contractions, products, reductions
 from lazyexpr.api.functions.creation import constant, placed
 from lazyexpr.api.protocols.registry import Work, serves
+from lazyexpr.api.protocols.subscripts import LETTERS, Labels, equation_of, parsed
 from lazyexpr.dtypes import DType, native, supported
 from lazyexpr.expression import views
 from lazyexpr.expression.layout import Shape, common_device, dense, iteration_order
 from lazyexpr.expression.node import Node
 from lazyexpr.expression.operations import Reindex
 
-# A letter is its place in this string. The axes of an ellipsis count back from -1.
-_LETTERS = string.ascii_uppercase + string.ascii_lowercase
-_SUBSCRIPTS = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
 _MOST_OPERANDS_SEARCHED = 5  # for the very best order, which takes factorial time
-
-Labels = tuple[int, ...]
 
 
 class Factor(NamedTuple):
     node: Node
     labels: Labels
-
-
-def _spelled(sublist: Sequence[Any]) -> str:
-    if not all(label is ... or 0 <= operator.index(label) < len(_LETTERS) for label in sublist):
-        raise ValueError(f"subscript is not within the valid range [0, {len(_LETTERS)})")
-    return "".join("..." if label is ... else _LETTERS[label] for label in sublist)
-
-
-def _equation(arguments: Sequence[Any]) -> tuple[str, Sequence[Any]]:
-    """The subscripts and the operands, also if each operand is followed by a list of numbers."""
-    if isinstance(arguments[0], str):
-        return arguments[0], arguments[1:]
-    inputs = ",".join(map(_spelled, arguments[1::2]))
-    if len(arguments) % 2:
-        return f"{inputs}->{_spelled(arguments[-1])}", arguments[:-1:2]
-    return inputs, arguments[::2]
-
-
-def _labels(text: str, ndim: int | None, unnamed: int = 0) -> Labels:
-    """Those of an operand of `ndim` axes, or else of a result whose ellipsis stands for `unnamed` axes."""
-    if not (match := _SUBSCRIPTS.fullmatch(text)):
-        raise ValueError(f"invalid subscripts {text!r} for einsum: there may be letters and one ellipsis")
-    before, ellipsis, after = match.groups()
-    unnamed = unnamed if ndim is None else ndim - len(before + after)
-    if unnamed < 0 or (unnamed and not ellipsis):
-        raise ValueError(
-            f"the einsum subscripts {text!r} do not fit {len(before + after) + unnamed} dimensions"
-        )
-    return (*map(_LETTERS.index, before), *range(-unnamed, 0), *map(_LETTERS.index, after))
-
-
-@functools.lru_cache(maxsize=256)
-def _parsed(equation: str, ndims: tuple[int, ...]) -> tuple[list[Labels], Labels]:
-    left, arrow, right = equation.partition("->")
-    texts = left.replace(" ", "").split(",")
-    if len(texts) != len(ndims):
-        raise ValueError(f"einsum has subscripts for {len(texts)} operands, but was given {len(ndims)}")
-    inputs = list(map(_labels, texts, ndims))
-    counts = collections.Counter(label for labels in inputs for label in labels)
-    if not arrow:
-        return inputs, tuple(sorted(label for label, count in counts.items() if label < 0 or count == 1))
-    output = _labels(right.replace(" ", ""), None, sum(label < 0 for label in counts))
-    if len(set(output)) < len(output) or not set(output) <= set(counts):
-        raise ValueError(f"each of einsum's output subscripts {right!r} must be new, and appear in an input")
-    return inputs, output
 
 
 def _extents(factors: Sequence[Factor]) -> dict[int, int]:
@@ -190,6 +138,34 @@ def _axis_order(factors: Sequence[Factor], output: Labels, order: str) -> Shape:
     return axes_of_order(order, len(output))
 
 
+@templated_on_several
+def _summed(nodes: Sequence[Node], equation: str, dtype: DType, order: str) -> Node:
+    inputs, output = parsed(equation, tuple(x.layout.ndim for x in nodes))
+    factors = list(map(Factor, nodes, inputs))
+    extents, device = _extents(factors), common_device(x.layout for x in nodes)
+    shape = tuple(extents[label] for label in output)
+    layout = dense(shape, dtype, device, _axis_order(factors, output, order))
+    if not all(extents.values()):
+        return constant(0, layout)
+    kept = tuple(label for label in output if extents[label] != 1)
+    product = _contracted([_simplified(x, dtype, device) for x in factors], kept, dtype)
+    node = contractions.aligned(*product, output)
+    is_new = not isinstance(node.op, Reindex) and node not in nodes
+    return node if is_new and node.layout is layout else Node(CAST, (node,), layout)
+
+
+@functools.lru_cache(maxsize=256)
+def _common_dtype(
+    given: tuple[DType, ...], held: tuple[DType, ...], wanted: DType | None, casting: Any
+) -> DType:
+    """`held` has the dtype of `out`, if there is one."""
+    dtype = native(supported(np.result_type(*given, *held) if wanted is None else wanted))
+    for source, target in (*((each, dtype) for each in given + held), *((dtype, each) for each in held)):
+        if not np.can_cast(source, target, casting):
+            raise TypeError(f"einsum cannot cast from {source} to {target} by the rule {casting!r}")
+    return dtype
+
+
 @serves(is_slow=True)
 def einsum(
     *arguments: Any,
@@ -200,39 +176,26 @@ def einsum(
     optimize: Any = False,
 ) -> Any:
     """Whatever `optimize` says, the order is a good one."""
-    equation, operands = _equation(arguments)
+    equation, operands = equation_of(arguments)
     tensors = list(map(tensor_of if len(operands) > 1 else viewed_tensor, operands))
-    inputs, output = _parsed(equation, tuple(x.ndim for x in tensors))
-    factors = [Factor(x._node, labels) for x, labels in zip(tensors, inputs, strict=True)]
-    extents, order = _extents(factors), as_order(order, "K")
-    if len(factors) == 1 and out is None and len(extents) == len(output):  # NumPy heeds no option then
+    inputs, output = parsed(equation, tuple(x.ndim for x in tensors))
+    order = as_order(order, "K")
+    if len(tensors) == 1 and out is None and set(inputs[0]) == set(output):  # NumPy heeds no option then
         (x,) = tensors
+        _extents([Factor(x._node, inputs[0])])
         if not output:
             return result(converted(x._node, x.dtype))
         return view(x, contractions.aligned_layout(x._node.layout, inputs[0], output))
 
-    given = [x.dtype for x in tensors]
-    held = [] if out is None else [np.result_type(out)]
-    dtype = native(supported(np.result_type(*given, *held) if dtype is None else dtype))
+    held = () if out is None else (np.result_type(out),)
+    dtype = _common_dtype(
+        tuple(x.dtype for x in tensors), held, None if dtype is None else np.dtype(dtype), casting
+    )
     if dtype.kind == "V":
         return NotImplemented
-    for source, target in (*((each, dtype) for each in given + held), *((dtype, each) for each in held)):
-        if not np.can_cast(source, target, casting):
-            raise TypeError(f"einsum cannot cast from {source} to {target} by the rule {casting!r}")
-
-    device = common_device(x.node.layout for x in factors)
-    layout = dense(
-        tuple(extents[label] for label in output), dtype, device, _axis_order(factors, output, order)
-    )
-    if not all(extents.values()):
-        return deliver(constant(0, layout), out, "einsum", broadcasts=False)
-    kept = tuple(label for label in output if extents[label] != 1)
-    node = contractions.aligned(
-        *_contracted([_simplified(x, dtype, device) for x in factors], kept, dtype), output
-    )
-    if node.layout is not layout or isinstance(node.op, Reindex) or any(node is x._node for x in tensors):
-        node = Node(CAST, (node,), layout)
-    return deliver(node, out, "einsum", broadcasts=False)
+    # The one cast that warns must do so at each call.
+    nodes = [as_type(x._node, dtype) if x.dtype.kind == "c" != dtype.kind else x._node for x in tensors]
+    return deliver(_summed(nodes, equation, dtype, order), out, "einsum", broadcasts=False)
 
 
 @serves(np.linalg.multi_dot, work=Work.REDUCES, is_slow=True)
@@ -242,7 +205,7 @@ def multi_dot(arrays: Sequence[Any], *, out: Any = None) -> Any:
     if len(tensors) == 2:
         return products.dot(tensors[0], tensors[1], out)
     labels = [[place, place + 1] for place in range(len(tensors))]
-    if not 2 < len(tensors) < len(_LETTERS) or out is not None:
+    if not 2 < len(tensors) < len(LETTERS) or out is not None:
         return NotImplemented
     labels[0], labels[-1] = labels[0][-tensors[0].ndim :], labels[-1][: tensors[-1].ndim]
     if any(x.ndim != len(each) for x, each in zip(tensors, labels, strict=True)):
