@@ -6,7 +6,7 @@ PARALLEL = -n auto --maxprocesses 8
 VERSION_TESTS = $(patsubst %,tests/%.py,compiler/test_operators compiler/test_casts compiler/test_generated_code \
 	compiler/test_cuda_ptx api/test_bfloat16 api/test_errors api/test_array_api api/test_numpy_protocols \
 	numpy/test_numpy_namespace numpy/test_numpy_arrays libraries/test_libraries runtime/test_cuda_exchange \
-	test_stored_formats test_explain)
+	test_stored_formats inspection/test_explain)
 
 .PHONY: test demo lint fuzz soak sweep sample versions oldest reference wheel bench clean
 .DELETE_ON_ERROR:

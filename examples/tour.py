@@ -1,18 +1,24 @@
 """A tour on real work: each job runs in NumPy and in lazyexpr, from the same source text.
 
-For each one it checks the results, then shows the speed-up, the plan and the machine code's width.
+For each one it checks the results, then shows the speed-up, the plan and the machine code's width, and
+draws it under build/pictures. It ends with the profile of a program that has a slow line in it.
 """
 
+import inspect
+import os
 import re
+import shutil
 import time
 from collections import Counter
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import lazyexpr as lx
 
+PICTURES = Path(__file__).parents[1] / "build" / "pictures"
 # The operands that only packed instructions have, on x86 and on ARM.
 VECTOR_REGISTER = re.compile(r"\b([yz]mm)\d+|\bv?(?:add|sub|mul)p[sd]\s.*(xmm)\d+|\b(v)\d+\.(?:4s|2d)")
 
@@ -49,11 +55,31 @@ def best_milliseconds(run: Callable[[], object]) -> float:
     return 1000 * min(times)
 
 
+def draw(picture: Any, name: str) -> str:
+    """As SVG, or as DOT source where Graphviz is not installed."""
+    PICTURES.mkdir(parents=True, exist_ok=True)
+    path = PICTURES / f"{name}.{'svg' if shutil.which('dot') else 'dot'}"
+    path.write_bytes(picture.pipe(format="svg") if path.suffix == ".svg" else picture.source.encode())
+    return os.path.relpath(path)
+
+
+def cool(plate: lx.Tensor) -> None:
+    """Heat spreads over a plate. The stencil fuses, but the sort for the median falls back to NumPy."""
+    for _ in range(30):
+        around = plate[2:, 1:-1] + plate[:-2, 1:-1] + plate[1:-1, 2:] + plate[1:-1, :-2]
+        plate[1:-1, 1:-1] = around / 4
+        typical = lx.sort(plate.ravel())[plate.size // 2]
+        if (plate - typical).max() < 0.01:
+            break
+
+
 def show(job: Callable[..., Any], *arrays: np.ndarray) -> None:
     tensors = [lx.asarray(array) for array in arrays]  # these share the arrays' memory
     expected = job(np, *arrays)
     expression = job(lx, *tensors)  # a graph: nothing has run yet
-    plan = lx.explain(expression)
+    names = dict(zip(list(inspect.signature(job).parameters)[1:], tensors, strict=True))
+    plan = lx.explain(expression, **names)
+    pictures = [draw(lx.graph(expression, **names), job.__name__), draw(plan.graph(), f"{job.__name__}_plan")]
     out = lx.empty_like(expression)
 
     def assign() -> None:
@@ -74,6 +100,7 @@ def show(job: Callable[..., Any], *arrays: np.ndarray) -> None:
     print(f"\n== {job.__name__}{tuple(array.shape for array in arrays)}\n{job.__doc__}\n\n{plan}\n")
     print(f"vectorised: {count} instructions on {register} registers")
     print(f"threaded:   {threaded} of {len(plan.kernels)} launches, on {lx.get_num_threads()} threads")
+    print(f"pictures:   {', '.join(pictures)}")
     print(f"matches NumPy, and takes {ours:.1f} ms to its {theirs:.1f} ms: {theirs / ours:.1f}x")
 
 
@@ -85,6 +112,11 @@ def main() -> None:
     show(price_path, rng.standard_normal(4_000_000))
     stats = lx.stats()
     print(f"\n{stats.compiles} kernels compiled, {stats.launches} launches, {stats.fallbacks} fallbacks")
+
+    plate = lx.asarray(rng.random((1000, 1000)), copy=True)
+    with lx.profile() as profile:
+        cool(plate)
+    print(f"\n== a profile of cool{(plate.shape,)}\n{cool.__doc__}\n\n{profile}")
 
 
 if __name__ == "__main__":

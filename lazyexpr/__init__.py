@@ -100,6 +100,7 @@ from lazyexpr.runtime.threads import get_num_threads, set_num_threads
 
 if _typing.TYPE_CHECKING:
     from lazyexpr import fft, io, linalg, nn, random
+    from lazyexpr.inspection.profiling import profile
     from lazyexpr.inspection.report import Plan, explain, graph
     from lazyexpr.io import load, save
     from lazyexpr.transforms.autodiff import grad, stop_gradient, value_and_grad, vjp
@@ -145,7 +146,7 @@ __all__ = [  # noqa: RUF022
     # Files
     "save", "load",
     # Looking inside
-    "explain", "Plan", "graph", "stats",
+    "explain", "Plan", "graph", "profile", "stats",
     # Threads and memory
     "set_num_threads", "get_num_threads", "release_memory",
     # Dtypes and constants
@@ -160,6 +161,7 @@ __all__ += _from_table.__all__
 # These are imported when they are first used, which keeps `import lazyexpr` quick.
 _ON_DEMAND = {
     **dict.fromkeys(["Plan", "explain", "graph"], "inspection.report"),
+    "profile": "inspection.profiling",
     **dict.fromkeys(["grad", "stop_gradient", "value_and_grad", "vjp"], "transforms.autodiff"),
     "fuse": "transforms.tracing.function",
     "TracingError": "transforms.tracing.refusals",

@@ -59,7 +59,9 @@ def _frames() -> Iterator[FrameType]:
 
 
 def is_users(frame: FrameType) -> bool:
-    return frame.f_globals.get("__name__", "").partition(".")[0] not in ("lazyexpr", "numpy")
+    names = frame.f_globals  # the spec comes first, as this package's own command is named `__main__`
+    module = getattr(names.get("__spec__"), "name", None) or names.get("__name__") or ""
+    return module.partition(".")[0] not in ("lazyexpr", "numpy")
 
 
 def users_line() -> Line:

@@ -13,6 +13,7 @@ from unittest import mock
 
 from graphviz import Digraph
 
+import lazyexpr as lx
 from lazyexpr.compiler.plan.processor import Cpu
 
 PAGE = Path(__file__).parents[1] / "docs" / "fusion.md"
@@ -26,6 +27,7 @@ def rerun() -> tuple[str, dict[Path, Digraph]]:
         mock.patch("lazyexpr.runtime.cpu.hardware", return_value=_AVX2_WITH_TWO_THREADS),
         contextlib.redirect_stdout(io.StringIO()) as printed,
         tempfile.TemporaryDirectory() as folder,
+        lx.profile(),  # in which lines are recorded, whatever loops ran before
     ):
         # Each example is a file of its own, so that the pictures count lines from its top.
         for number, example in enumerate(re.findall(r"```python\n(.*?)```", text, re.DOTALL)):

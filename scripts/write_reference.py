@@ -94,15 +94,19 @@ def tensor_section():
 
 
 def results():
-    """What `explain` and `stats` return, by the names that the reference gives them."""
+    """What `explain`, `stats` and `profile` return, by the names that the reference gives them."""
     plan = lx.explain(lx.arange(2) + 1)
-    return {"plan": plan, "kernel": plan.kernels[0], "stats": lx.stats()}
+    with lx.profile() as profile:
+        lx.arange(2).tolist()
+    found = {"plan": plan, "kernel": plan.kernels[0], "stats": lx.stats()}
+    return found | {"profile": profile, "row": profile.lines[0]}
 
 
 def results_section():
-    plan, kernel, stats = (listed(members(each)) for each in results().values())
+    plan, kernel, stats, profile, row = (listed(members(each)) for each in results().values())
     yield f"A [plan](fusion.md) has {plan}. Each of its kernels has {kernel}."
     yield f"The [counters](guide.md#seeing-what-happened) are {stats}."
+    yield f"A [profile](profiling.md) has {profile}. Each of its lines has {row}."
 
 
 def module_section(module):

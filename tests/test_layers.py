@@ -70,7 +70,7 @@ def modules():
 def test_every_module_has_a_layer_and_every_layer_a_module():
     assert {package_of(module) for module in modules()} == set(HEIGHT)
     loose = {module for module in modules() if package_of(module) in ("lazyexpr", "lazyexpr.api")}
-    assert loose == {"lazyexpr.__init__", "lazyexpr.api.__init__"}
+    assert loose == {"lazyexpr.__init__", "lazyexpr.__main__", "lazyexpr.api.__init__"}
 
 
 def test_no_layer_imports_one_above_it():

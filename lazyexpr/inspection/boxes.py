@@ -10,33 +10,13 @@ from typing import NamedTuple
 from lazyexpr.compiler.operators import Operator
 from lazyexpr.engine.evaluation import COPY
 from lazyexpr.expression import operations as ops
+from lazyexpr.inspection.formulas import ATOM, UNARY, Formula, applied, called
 from lazyexpr.inspection.sketch import Item
 from lazyexpr.inspection.source import HOLE
 
 _MOST_SEPARATE_OPERATIONS = 24
 _WIDEST_FORMULA = 44  # characters, for one that is made of several maps
 
-# Python's operators, from those that bind least.
-_LEVELS = [
-    {
-        "equal": "==",
-        "not_equal": "!=",
-        "less": "<",
-        "less_equal": "<=",
-        "greater": ">",
-        "greater_equal": ">=",
-    },
-    {"bitwise_or": "|"},
-    {"bitwise_xor": "^"},
-    {"bitwise_and": "&"},
-    {"bitwise_left_shift": "<<", "bitwise_right_shift": ">>"},
-    {"add": "+", "subtract": "-"},
-    {"multiply": "*", "divide": "/", "floor_divide": "//", "remainder": "%", "matmul": "@"},
-    {"negative": "-", "bitwise_invert": "~"},
-    {"pow": "**", "square": "** 2"},
-]
-_SIGNS = {name: (sign, level) for level, signs in enumerate(_LEVELS) for name, sign in signs.items()}
-_UNARY, _POWER, _ATOM = range(len(_LEVELS) - 2, len(_LEVELS) + 1)
 _COMMUTING = {"+", "*", "&", "|", "^", "==", "!="}
 
 
@@ -46,14 +26,6 @@ class Box(NamedTuple):
     note: str
     kind: str  # one of `operations.kind`, or "composition"
     operands: dict[int, str]  # their positions, with the marks that the formula gives them if it must
-
-
-class _Formula(NamedTuple):
-    parts: list[str | int]  # text, and the positions of operands that lie outside the box
-    level: int = _ATOM
-
-    def tighter_than(self, level: int) -> list[str | int]:
-        return self.parts if self.level > level else ["(", *self.parts, ")"]
 
 
 def name_of(item: Item) -> str:
@@ -73,7 +45,7 @@ class _Writer:
     ) -> None:
         self._items, self._stored, self._expand = items, stored, expand
         self._chosen = dict.fromkeys(p for p in chosen if items[p].op is not ops.LOAD)
-        self._inline: dict[int, _Formula] = {}
+        self._inline: dict[int, Formula] = {}
         self._arrays: dict[object, int] = {}  # the first load of each, which stands for its other views
         self._calls: dict[int, set[int]] = {}  # the items in the box of each, by the position of its result
         self._hidden: dict[int, int] = {}  # the reverse
@@ -112,7 +84,7 @@ class _Writer:
             ):
                 box = boxes.pop(copied)
             else:
-                box = self._box(position, _called("copy", [formula]) if is_copy else formula)
+                box = self._box(position, called("copy", [formula]) if is_copy else formula)
             boxes[position] = box._replace(formula=f"{item.name} = {box.formula}") if item.name else box
         return boxes
 
@@ -140,6 +112,8 @@ class _Writer:
 
     def _is_call(self, position: int, members: set[int]) -> bool:
         item, work = self._items[position], [p for p in members if not self._is_silent(p)]
+        if isinstance(item.op, ops.Loop):  # whose own formula says more
+            return False
         if item.is_backward:  # that of a map reads best as a formula
             reads_hidden = any(x in self._hidden for p in members for x in self._items[p].inputs)
             is_maps = all(isinstance(self._items[p].op, Operator) for p in work)
@@ -147,38 +121,29 @@ class _Writer:
         has_no_formula = isinstance(item.op, ops.Concat | ops.Gather | ops.Scatter) or item.op is ops.IOTA
         return has_no_formula or any(p != position for p in work)
 
-    def _operand(self, position: int) -> _Formula:
+    def _operand(self, position: int) -> Formula:
         item = self._items[position]
         if item.op is ops.SCALAR:
-            return _Formula([item.text], _UNARY if item.text.startswith("-") else _ATOM)
+            return Formula([item.text], UNARY if item.text.startswith("-") else ATOM)
         if item.memory:
-            return _Formula([self._arrays.setdefault(item.memory.identity, position), item.text])
-        return self._inline.get(position) or _Formula([self._hidden.get(position, position)])
+            return Formula([self._arrays.setdefault(item.memory.identity, position), item.text])
+        return self._inline.get(position) or Formula([self._hidden.get(position, position)])
 
-    def _operation(self, item: Item) -> _Formula:
+    def _operation(self, item: Item) -> Formula:
         operands = list(map(self._operand, item.inputs))
         if item.op is ops.SCALAR:
-            return _Formula([item.text])
+            return Formula([item.text])
         if isinstance(item.op, ops.Reindex):
             if item.text.startswith(".broadcast_to") and (item.is_inner or item.is_backward):
                 return operands[0]
-            return _Formula([*operands[0].tighter_than(_POWER), item.text])
+            return operands[0].followed_by(item.text)
         if item.op is COPY:
             before = self._items[item.inputs[0]]
             if item.is_inner or before.op is ops.SCALAR or before.layout.dtype == item.layout.dtype:
                 return operands[0]
-            return _Formula([*operands[0].tighter_than(_POWER), f".astype({item.layout.dtype.name})"])
-        name, settings = _signature(item.op)
-        if name not in _SIGNS or not isinstance(item.op, Operator | ops.Extern):
-            return _called(name, [*operands, *(_Formula([setting]) for setting in settings)])
-        sign, level = _SIGNS[name]
-        if level == _UNARY:
-            return _Formula([sign, *operands[0].tighter_than(level)], level)
-        left = operands[0].tighter_than(level if level in (0, _POWER) else level - 1)
-        right = [" ", *operands[1].tighter_than(level)] if operands[1:] else []
-        return _Formula([*left, f" {sign}", *right], level)
+        return applied(item.op, operands, item.layout.dtype)
 
-    def _call(self, position: int) -> _Formula:
+    def _call(self, position: int) -> Formula:
         item, inside = self._items[position], self._calls[position]
         assert item.source
         given = dict.fromkeys(x for p in sorted(inside) for x in self._items[p].inputs if x not in inside)
@@ -186,12 +151,12 @@ class _Writer:
         for operand in given:
             formula = self._operand(operand)
             if self._items[operand].op is ops.LOAD and self._items[operand].is_inner:
-                formula = _Formula(formula.parts[:1])  # the call itself took the view
+                formula = Formula(formula.parts[:1])  # the call itself took the view
             if self._items[operand].op is not ops.SCALAR and formula not in operands:
                 operands.append(formula)
-        return _called(item.source.callee or ops.name(item.op), operands)
+        return called(item.source.callee or ops.name(item.op), operands)
 
-    def _box(self, position: int, formula: _Formula) -> Box:
+    def _box(self, position: int, formula: Formula) -> Box:
         item, source = self._items[position], self._items[position].source
         text, operands = self._resolved(formula)
         is_call, note = position in self._calls, ""
@@ -210,7 +175,8 @@ class _Writer:
             item.is_inner or any(self._items[x].within == position for x in self._work_in(item))
         ):
             note = source.callee and f"in {source.callee}"
-        return Box(item, text, note, "composition" if is_call else ops.kind(item.op), operands)
+        kind = "composition" if is_call else "mapper" if item.op is ops.SCALAR else ops.kind(item.op)
+        return Box(item, text, note, kind, operands)
 
     def _is_left_out(self, operand: int, position: int) -> bool:
         item = self._items[operand]
@@ -219,7 +185,7 @@ class _Writer:
     def _work_in(self, item: Item) -> list[int]:
         return [x for x in item.inputs if not self._is_silent(x)]
 
-    def _resolved(self, formula: _Formula) -> tuple[str, dict[int, str]]:
+    def _resolved(self, formula: Formula) -> tuple[str, dict[int, str]]:
         """Operands go by their names. Those that names do not tell apart are numbered, as are their edges."""
         names = {p: name_of(self._items[p]) for p in formula.parts if isinstance(p, int)}
         counts = Counter(names.values())
@@ -233,25 +199,3 @@ class _Writer:
 
 def _mark(number: int) -> str:
     return chr(ord("①") + number) if number < 20 else f"#{number + 1}"
-
-
-def _called(name: str, arguments: Sequence[_Formula]) -> _Formula:
-    parts = [part for argument in arguments for part in (", ", *argument.parts)]
-    return _Formula([f"{name}(", *parts[1:], ")"])
-
-
-def _signature(op: ops.Operation) -> tuple[str, list[str]]:
-    match op:
-        case ops.Reduce(monoid, axes):
-            return monoid.name, [f"axis={axes[0] if len(axes) == 1 else axes}"]
-        case ops.Scan(monoid, axis, exclusive, reverse):
-            return f"running {monoid.name}", [
-                f"axis={axis}",
-                *["exclusive"] * exclusive,
-                *["reverse"] * reverse,
-            ]
-        case ops.Concat(axis):
-            return "concat", [f"axis={axis}"]
-        case ops.Scatter(adds=True):
-            return "scatter-add", []
-    return ops.name(op), []

@@ -25,7 +25,8 @@ _COLOURS = {
     "composition": "#fdf5c4",
 }
 _FONT = {"fontname": "Helvetica", "fontsize": "11"}
-_WIDEST_BOX = 120  # characters
+_CAPTION = {"shape": "plaintext", "style": "", "fontsize": "10"}
+_WIDEST_LINE = 140  # characters
 _MOST_BOXES_ABREAST = 8
 _MOST_EDGES_FROM_AN_INPUT = 8  # more would hide the rest, so its name in each formula must do
 
@@ -56,16 +57,16 @@ class _Picture:
         self._inputs: dict[str, Memory] = {}
         self._edges: dict[str, list[tuple[str, str]]] = defaultdict(list)
 
-    def node(self, lines: Iterable[str], inside: Digraph | None = None, **style: str) -> str:
-        (inside or self.graph).node(name := next(self._ids), _text(filter(None, lines)), **style)
+    def node(
+        self,
+        lines: Iterable[str],
+        style: dict[str, str],
+        inside: Digraph | None = None,
+        is_flush_left: bool = False,
+    ) -> str:
+        label = _text(lines, r"\l") + r"\l" if is_flush_left else _text(lines)
+        (inside or self.graph).node(name := next(self._ids), label, **style)
         return name
-
-    def caption(self, lines: Iterable[str], inside: Digraph) -> None:
-        """A node, since edges go round those but straight through a cluster's own label."""
-        inside.node(next(self._ids), _text(lines, r"\l") + r"\l", shape="plaintext", style="", fontsize="10")
-
-    def cylinder(self, lines: Iterable[str], is_result: bool = False) -> str:
-        return self.node(lines, shape="cylinder", style="filled", **_style("container", is_result))
 
     def edge(self, start: str, end: str, label: str = "") -> None:
         self._edges[start].append((end, label))
@@ -95,13 +96,14 @@ class _Picture:
             style = _style(box.kind, position in results)
             if item.is_backward:
                 style |= {"color": "#c03030", "fontcolor": "#801818"}
-            formula = textwrap.wrap(box.formula, _WIDEST_BOX, break_long_words=False, break_on_hyphens=False)
-            names[position] = self.node([*formula, box.note, facts], inside, **style)
+            lines = [*box.formula.split("\n"), box.note, facts]
+            names[position] = self.node(lines, style, inside, is_flush_left="\n" in box.formula)
         for position, box in found.items():
             for operand, mark in box.operands.items():
                 memory = items[operand].memory
-                start = self.holder(memory) if memory else names.get(operand) or earlier[operand]
-                self.edge(start, names[position], mark)
+                start = self.holder(memory) if memory else names.get(operand) or earlier.get(operand)
+                if start:  # or else it is a piece of a join that another kernel covers
+                    self.edge(start, names[position], mark)
         return names
 
     def finish(self) -> Digraph:
@@ -112,7 +114,7 @@ class _Picture:
             if readers > _MOST_EDGES_FROM_AN_INPUT and memory.name and names.count(memory.name) == 1:
                 lines.append(f"read by {readers} boxes")
                 del self._edges[name][1:]
-            self.graph.node(name, _text(lines), shape="cylinder", style="filled", **_style("container"))
+            self.graph.node(name, _text(lines), **_style("container"))
         for start, ends in self._edges.items():
             for end, label in ends:
                 self.graph.edge(start, end, _text(textwrap.wrap(label, 36)) if label else None)
@@ -130,7 +132,7 @@ def draw_expression(items: Sequence[Item], results: Collection[int], expand: boo
             whole = picture.holder(item.memory)
             if item.text:
                 lines = [(item.memory.name or "input") + item.text, str(item.layout)]
-                picture.edge(whole, picture.node(lines, **_style("mapper", is_result=True)))
+                picture.edge(whole, picture.node(lines, _style("mapper", is_result=True)))
     return picture.finish()
 
 
@@ -155,9 +157,10 @@ def draw_plan(stages: Iterable[Stage], expand: bool) -> Digraph:
             found = boxes(stage.items, account.computes, stored, expand)
             style = {"style": "rounded", "color": "#808080"}
             with picture.graph.subgraph(name=f"cluster_{next(numbers)}", graph_attr=style) as cluster:
-                picture.caption(caption, cluster)
+                # A node, since edges go round those but straight through a cluster's own label.
+                picture.node(caption, _CAPTION, cluster, is_flush_left=True)
                 computed |= picture.draw(stage.items, found, in_memory, inside=cluster)
-                last = "" if found else picture.node(["combine tiles"], cluster, **_style("reduce"))
+                last = "" if found else picture.node(["combine tiles"], _style("reduce"), cluster)
             for position in account.stores:
                 if last:
                     picture.edge(computed[position], last)
@@ -172,6 +175,7 @@ def draw_plan(stages: Iterable[Stage], expand: bool) -> Digraph:
 def _draw_store(picture: _Picture, stage: Stage, position: int, written: dict[object, str]) -> str:
     item, outputs = stage.items[position], stage.steps.outputs
     is_result = position in outputs[: len(outputs) - stage.kept]
+    identity: object
     if position in outputs[: len(stage.destinations)]:
         memory, view = stage.destinations[outputs.index(position)]
         title, identity = f"written to {memory.name or 'an array'}{view}", memory.identity
@@ -179,16 +183,20 @@ def _draw_store(picture: _Picture, stage: Stage, position: int, written: dict[ob
         role = "result" if is_result else "kept" if position in outputs else "temporary"
         title, identity = f"{item.name} ({role})" if item.name else role, item.identity or position
     lines = [title, f"{item.layout} · {words.size(item.layout.nbytes)}"]
-    written[identity] = picture.cylinder(lines, is_result)
+    written[identity] = picture.node(lines, _style("container", is_result))
     return written[identity]
 
 
 def _style(kind: str, is_result: bool = False) -> dict[str, str]:
-    return {"fillcolor": _COLOURS[kind], "penwidth": "2" if is_result else "1"}
+    style = {"fillcolor": _COLOURS[kind], "penwidth": "2" if is_result else "1"}
+    return style | {"shape": "cylinder", "style": "filled"} if kind == "container" else style
 
 
 def _text(lines: Iterable[str], separator: str = r"\n") -> str:
     """A label in which nothing is markup: no escape sequence, HTML table or entity."""
     from graphviz import escape, nohtml
 
-    return nohtml(separator.join(escape(line.replace("&", "&amp;")) for line in lines))  # type: ignore[no-any-return]
+    rows = (
+        line[start : start + _WIDEST_LINE] for line in lines for start in range(0, len(line), _WIDEST_LINE)
+    )
+    return nohtml(separator.join(escape(row.replace("&", "&amp;")) for row in rows))  # type: ignore[no-any-return]

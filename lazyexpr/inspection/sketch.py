@@ -65,10 +65,13 @@ class Names:
         layout, address, handle = getattr(node, "stands_for", (node.layout, node.address, node.handle))
         owner: Any = handle and handle()
         own = owner._node if type(owner) is Tensor else None
-        around = [x for x in (*self.given, own) if x and x.op is LOAD and _holds(x, layout, address)]
+        around = [
+            x for x in (*self.given, own, *self._globals) if x and x.op is LOAD and _holds(x, layout, address)
+        ]
 
         def fit(base: Node) -> tuple[bool, ...]:
-            return base in self.given, base.address == address and base.layout is layout, base is own
+            is_same, is_given = base.address == address and base.layout is layout, base in self.given
+            return is_given, is_given and is_same, bool(self.of(base)), base is own, is_same
 
         if base := max(around, key=fit, default=None):
             text = view_text(base.layout, layout, address - base.address, _source(node.origin))

@@ -27,8 +27,10 @@ def view_text(base: Layout, view: Layout, offset: int, source: Source | None) ->
         return f".broadcast_to{view.shape}"
     if (text := _sliced(base, view, offset)) is not None:
         return text
-    is_reshape = view.size == base.size and not view.overlaps_itself
-    name = "reshape" if is_reshape else (source and source.callee) or "view"
+    if view.overlaps_itself:
+        name = "sliding_windows" if all(view.strides) else "as_strided"
+    else:
+        name = "reshape" if view.size == base.size else "as_strided"
     return f".{name}({', '.join(map(str, view.shape))})"
 
 

@@ -1,0 +1,3 @@
+from lazyexpr.inspection.command import main
+
+main()
