@@ -164,11 +164,11 @@ _COMPARISONS = [
 
 _CHOICES = [
     declare("maximum", np.maximum, "The larger of x1 and x2, or NaN if either is NaN.",
-            _extremum(Value.max, floating.maximum, cx.maximum), cost={"f": 3, "c": 10}, rounds=False,
-            slopes=slopes.of_extremum(op.gt, nan_wins=True)),
+            _extremum(Value.max, floating.maximum, cx.maximum) | {"b": op.or_}, cost={"f": 3, "c": 10},
+            rounds=False, slopes=slopes.of_extremum(op.gt, nan_wins=True)),
     declare("minimum", np.minimum, "The smaller of x1 and x2, or NaN if either is NaN.",
-            _extremum(Value.min, floating.minimum, cx.minimum), cost={"f": 3, "c": 10}, rounds=False,
-            slopes=slopes.of_extremum(op.lt, nan_wins=True)),
+            _extremum(Value.min, floating.minimum, cx.minimum) | {"b": op.and_}, cost={"f": 3, "c": 10},
+            rounds=False, slopes=slopes.of_extremum(op.lt, nan_wins=True)),
     declare("fmax", np.fmax, "The larger of x1 and x2, ignoring a NaN.",
             _extremum(Value.max, floating.fmax, cx.fmax), cost={"f": 3, "c": 10}, rounds=False,
             slopes=slopes.of_extremum(op.gt, nan_wins=False)),

@@ -14,6 +14,7 @@ from lazyexpr.compiler.plan.schedule import Schedule, round_up
 from lazyexpr.compiler.plan.split import Allocate, split
 from lazyexpr.compiler.plan.symbols import least, most
 from lazyexpr.compiler.plan.terms import ROOT, Cut, LoopTree, Nest, Term, in_order
+from lazyexpr.dtypes import BOOL
 
 _SHORT_ROWS = 32  # this many elements inside the lanes make a sweep, not rows of their own
 _FEW_TASKS = 16
@@ -21,6 +22,8 @@ _LONG_SWEEP = 1 << 17  # elements
 _TASK_WORK = 1 << 18, 1 << 21  # the least and the most, in the units of Operator.cost
 _UNEVEN_FINER = 128  # how much less is worth sharing out, where an element may take any time
 _FOLD_TILE = 1 << 15  # elements
+_BRIEF_COARSER = 16  # how much more is worth sharing out, where a step only folds a register of bytes
+_CHEAP_TERM = 8  # in the units of Operator.cost
 _MOST_PARTIAL_RESULTS = 4096  # for each row, so that memory does not grow with its length
 _SCAN_TILE_BYTES = 1 << 16
 _STREAMING_BYTES = 1 << 24
@@ -32,8 +35,7 @@ _TRANSPOSED_TILE_BYTES = 2048  # along the lanes; the other side is a quarter of
 def schedule(nest: Nest, hardware: Cpu, allocate: Allocate) -> list[Schedule]:
     """One schedule, followed by those that finish its split folds."""
     tree = LoopTree(nest)
-    width = lanes.natural_width(tree, hardware.vector_bytes)
-    lane_axes = lanes.choose_lane_axes(tree, width)
+    lane_axes = lanes.choose_lane_axes(tree, hardware.vector_bytes)
     rows = tree.rows
     if lane_rows := lane_axes.intersection(rows):
         (lane_row,) = lane_rows
@@ -46,9 +48,8 @@ def schedule(nest: Nest, hardware: Cpu, allocate: Allocate) -> list[Schedule]:
             tree = LoopTree(nest)
         lane_axes = {rows[-1]}
 
-    plan = Schedule(
-        nest, tree, _lane_count(tree, lane_axes, width), dict.fromkeys(lane_axes, Mode.LANES), SCRATCH_BYTES
-    )
+    count = _lane_count(tree, lane_axes, hardware.vector_bytes)
+    plan = Schedule(nest, tree, count, dict.fromkeys(lane_axes, Mode.LANES), SCRATCH_BYTES)
     if lane_rows and _wants_strips(plan, rows[-1]):
         plan.modes[rows[-1]] = Mode.STRIP
         plan.scratch_bytes = 0  # the strip's own state takes it
@@ -91,11 +92,11 @@ def _partner_last(tree: LoopTree, lane_row: int, rows: list[int]) -> list[int]:
     return sorted(rows, key=lambda row: len(lanes.transposed_reads(tree, lane_row, row)))
 
 
-def _lane_count(tree: LoopTree, lane_axes: set[int], width: int) -> int:
+def _lane_count(tree: LoopTree, lane_axes: set[int], vector_bytes: int) -> int:
     """Several registers at a time hide latency, most of all in the chain of a cheap fold or a polynomial."""
     if not lane_axes:
         return 1
-    busiest = max(lane_axes, key=tree.work)
+    busiest, width = max(lane_axes, key=tree.work), lanes.natural_width(tree, vector_bytes, lane_axes)
     body = [term for term in tree.within(busiest) if not tree.children(term.loop)]
     kinds = {type(term.op) for term in body}
     cost = sum(term.cost for term in body)
@@ -111,6 +112,8 @@ def _lane_count(tree: LoopTree, lane_axes: set[int], width: int) -> int:
         return most(1 << (tree.extents[busiest] - 1).bit_length(), width)  # one group holds all the rows
     # Short rows take fewer lanes. A lone row has too little to gain, and keeps one kernel for all sizes.
     limit = 64 if lanes.is_lone_row(tree, busiest) else least(tree.extents[busiest] // 2, 64)
+    if any(isinstance(term.op, terms.Compound) and BOOL in terms.components(term.op) for term in body):
+        limit = least(limit, vector_bytes)  # LLVM carries more booleans than that round a loop one by one
     while registers > 1 and registers * width > limit:
         registers //= 2
     return registers * width
@@ -160,7 +163,9 @@ def _long_sweep(plan: Schedule, rows: list[int]) -> tuple[int, int] | None:
     rows_per_task = {Mode.SERIAL: 1, Mode.LANES: plan.lanes, Mode.STRIP: _STRIP_BYTES[0] // itemsize}[mode]
     elements = max(tree.trips(term.loop) for term in tree.within(axis))
     finer = _UNEVEN_FINER if tree.is_uneven(axis) else 1
-    if tree.trips(tree.parent(axis)) >= _FEW_TASKS * rows_per_task or elements < _LONG_SWEEP // finer:
+    is_brief = itemsize <= 2 and axis in plan.modes and _only_folds_memory(tree, axis)
+    shortest = _LONG_SWEEP * _BRIEF_COARSER // itemsize if is_brief else _LONG_SWEEP // finer
+    if tree.trips(tree.parent(axis)) >= _FEW_TASKS * rows_per_task or elements < shortest:
         return None
     scans = [term.op for term in tree.terms if isinstance(term.op, terms.Scan) and term.op.axis == axis]
     if axis in tree.ordered or any(scan.ordered or mode is Mode.STRIP for scan in scans):
@@ -168,11 +173,21 @@ def _long_sweep(plan: Schedule, rows: list[int]) -> tuple[int, int] | None:
     # The rows count too, as they may be interleaved: each then finds its tile in the cache.
     step = elements // tree.extents[axis]
     tile = most((_SCAN_TILE_BYTES // itemsize if scans else _FOLD_TILE) // finer // step, 1)
+    if is_brief:
+        tile = _FOLD_TILE * _BRIEF_COARSER // itemsize
     if not scans:
         tile = most(tile, -(-tree.extents[axis] // _MOST_PARTIAL_RESULTS))
     if axis in plan.modes or mode is not Mode.SERIAL:
         tile = round_up(tile, 256)  # whole groups of lanes, and far fewer partial results than elements
     return (axis, tile) if tile < tree.extents[axis] else None
+
+
+def _only_folds_memory(tree: LoopTree, axis: int) -> bool:
+    """Whether a sweep reads whole registers of integers, and does little but fold them."""
+    body = tree.within(axis)
+    if any(isinstance(term.op, terms.Write | terms.Scan) or term.dtype.kind not in "biu" for term in body):
+        return False
+    return max(term.cost for term in body) <= _CHEAP_TERM and not lanes.has_scattered(tree, [axis])
 
 
 def _tile_rows(plan: Schedule, rows: list[int], threads: int) -> None:

@@ -4,6 +4,8 @@ Lanes along a row pay for a reduction across the lanes and for a ragged tail. La
 for gathers, unless the rows are neighbours in memory.
 """
 
+from collections.abc import Collection
+
 from lazyexpr.compiler.maths.elements import register_type
 from lazyexpr.compiler.plan import terms
 from lazyexpr.compiler.plan.terms import ROOT, LoopTree, Term
@@ -17,12 +19,15 @@ _RAGGED_READ, _RAGGED_WRITE = 2, 12
 _DISTANT_BYTES = 1024  # from this stride on, gathered lanes compete for the same cache sets
 
 
-def natural_width(tree: LoopTree, vector_bytes: int) -> int:
-    """How many of the kernel's widest values fit in a register."""
-    varying = [term for term in tree.terms if term.axes]
+def natural_width(tree: LoopTree, vector_bytes: int, lane_axes: Collection[int]) -> int:
+    """How many fit in a register, of the widest values that differ from lane to lane."""
+    if has_scattered(tree, lane_axes):
+        lane_axes = tree.extents  # more lanes would not hasten what goes one at a time
+    varying = [term for term in tree.terms if not term.axes.isdisjoint(lane_axes)]
+    varying += [term for term in tree.terms if isinstance(term.op, terms.Fold) and term.loop in lane_axes]
     dtypes = {term.dtype for term in varying}
     dtypes.update(*(term.op.routine.all_dtypes for term in varying if isinstance(term.op, terms.Loop)))
-    return vector_bytes // max((register_type(dtype).itemsize for dtype in dtypes), default=vector_bytes)
+    return vector_bytes // max((register_type(dtype).itemsize for dtype in dtypes), default=8)
 
 
 def is_scattered(term: Term, axis: int) -> bool:
@@ -32,6 +37,10 @@ def is_scattered(term: Term, axis: int) -> bool:
         return False
     computed = term.operands[isinstance(op, terms.Write) :]
     return abs(op.offset.step(axis)) not in (0, op.dtype.itemsize) or any(axis in c.axes for c in computed)
+
+
+def has_scattered(tree: LoopTree, lane_axes: Collection[int]) -> bool:
+    return any(is_scattered(term, axis) for axis in lane_axes for term in tree.within(axis))
 
 
 def transposed_reads(tree: LoopTree, lane_row: int, row: int) -> list[Term]:
@@ -62,13 +71,13 @@ def is_lone_row(tree: LoopTree, axis: int) -> bool:
     return tree.parent(axis) == ROOT and not tree.children(axis)
 
 
-def choose_lane_axes(tree: LoopTree, width: int) -> set[int]:
-    return _cheapest(tree, ROOT, width)[1]
+def choose_lane_axes(tree: LoopTree, vector_bytes: int) -> set[int]:
+    return _cheapest(tree, ROOT, vector_bytes)[1]
 
 
-def _cheapest(tree: LoopTree, axis: int, width: int) -> tuple[float, set[int]]:
+def _cheapest(tree: LoopTree, axis: int, vector_bytes: int) -> tuple[float, set[int]]:
     own = sum(_cost_alone(term) for term in tree.terms if term.loop == axis)
-    children = [_cheapest(tree, child, width) for child in tree.children(axis)]
+    children = [_cheapest(tree, child, vector_bytes) for child in tree.children(axis)]
     cost = tree.trips(axis) * (own + 1 + _LOOP_ENTRY * len(children)) + sum(cost for cost, _ in children)
     serial = cost, set().union(*(axes for _, axes in children))
     if axis == ROOT or axis in tree.ordered:
@@ -78,7 +87,7 @@ def _cheapest(tree: LoopTree, axis: int, width: int) -> tuple[float, set[int]]:
         and tree.trips(axis) <= _FEW_ROWS
     ):
         return serial
-    return min(serial, (_cost_in_lanes(tree, axis, width), {axis}), key=lambda choice: choice[0])
+    return min(serial, (_cost_in_lanes(tree, axis, vector_bytes), {axis}), key=lambda choice: choice[0])
 
 
 def _cost_alone(term: Term) -> int:
@@ -88,8 +97,17 @@ def _cost_alone(term: Term) -> int:
     return term.cost + 2 * isinstance(term.op, terms.Scan)
 
 
-def _cost_in_lanes(tree: LoopTree, axis: int, width: int) -> float:
-    extent = tree.extents[axis]
+def _ragged_cost(access: terms.Read | terms.Write, count: int, vector_bytes: int) -> float:
+    """Only AVX-512 masks a store at little cost, or elements of under four bytes at all."""
+    if vector_bytes == 64:
+        return _RAGGED_READ
+    if access.dtype.itemsize < 4:
+        return _RAGGED_WRITE + count
+    return _RAGGED_READ if isinstance(access, terms.Read) else _RAGGED_WRITE
+
+
+def _cost_in_lanes(tree: LoopTree, axis: int, vector_bytes: int) -> float:
+    extent, width = tree.extents[axis], natural_width(tree, vector_bytes, [axis])
     # A lone row is priced as if it were long, so that its kernel does not depend on its length.
     is_lone = is_lone_row(tree, axis)
     groups = extent / width if is_lone else -(-extent // width)
@@ -104,11 +122,12 @@ def _cost_in_lanes(tree: LoopTree, axis: int, width: int) -> float:
             elif is_scattered(term, axis):
                 distant = abs(op.offset.step(axis)) >= _DISTANT_BYTES
                 each = width * (1.3 if isinstance(op, terms.Read) else 1.6) * (3 if distant else 1)
+                once = _RAGGED_WRITE if not is_lone and extent % width else 0  # by way of the stack
                 for outer in tree.paths[term.loop]:
                     if outer > axis and outer not in term.axes:
                         rows /= tree.extents[outer]  # gathered once, and kept
             elif not is_lone and extent % width:
-                once = _RAGGED_READ if isinstance(op, terms.Read) else _RAGGED_WRITE
+                once = _ragged_cost(op, extent % width, vector_bytes)
         elif isinstance(op, terms.Fold | terms.Scan) and term.loop == axis:
             if isinstance(op, terms.Scan):
                 each *= 4 * width if op.ordered else 2 * width.bit_length()

@@ -16,8 +16,8 @@ from lazyexpr.expression.layout import Layout
 from lazyexpr.expression.operations import Concat, Running
 
 WORTH_DIVIDING = 1 << 19  # elements; below this the extra launches and compilations cost more
-_MOST_REGIONS = 8
-_WIDE = 32  # steps along the fastest axis that a box needs to fill its lanes
+_MOST_REGIONS = 9  # a matrix with a border on every side
+_WIDE = 8  # steps along the fastest axis that a box needs to be worth a pass of its own
 
 Box = dict[int, Span]  # for the axes that it does not span whole
 
