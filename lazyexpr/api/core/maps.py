@@ -135,11 +135,22 @@ def checked(
     value: Node, is_bad: Node, failure: Failure, diagnose: Callable[[Node], str | None] | None = None
 ) -> Node:
     """`value`, whose evaluation raises the failure if `is_bad` holds anywhere. See `Origin` for the last."""
-    layout = elementwise_result([value.layout], native(value.layout.dtype))
-    node = Node(Require(failure), (value, is_bad), layout)
-    failures.origins[node] = failures.Origin(
-        users_line(), diagnose or (lambda condition: failure.message if values_of(condition).any() else None)
+    node = required(value, is_bad, failure)
+    return announced(
+        node, diagnose or (lambda condition: failure.message if values_of(condition).any() else None)
     )
+
+
+def required(value: Node, is_bad: Node, failure: Failure) -> Node:
+    """The half of `checked` that a template can repeat."""
+    return Node(
+        Require(failure), (value, is_bad), elementwise_result([value.layout], native(value.layout.dtype))
+    )
+
+
+def announced(node: Node, diagnose: Callable[[Node], str | None]) -> Node:
+    """The other half: a `Require` learns the user's line, and is run at once where errors may not wait."""
+    failures.origins[node] = failures.Origin(users_line(), diagnose)
     if check := failures.checker():
         check(node)
     elif is_for_numpy.get():

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from lazyexpr.api.core.handle import CAST, Handle
-from lazyexpr.api.core.maps import apply, checked, values_of
+from lazyexpr.api.core.maps import announced, apply, required, values_of
 from lazyexpr.api.core.operands import as_type
+from lazyexpr.api.core.templates import templated
 from lazyexpr.api.functions.creation import asarray, constant, iota
 from lazyexpr.compiler.ir.scalars import Failure
 from lazyexpr.dtypes import I64, U64, native
@@ -55,12 +56,7 @@ def checked_positions(indices: Any, extent: int, axis: int, device: str) -> Node
     node = indices._node
     if node.layout.size and not extent:
         raise IndexError(f"an index {bounds}")
-    if is_signed := node.layout.dtype.kind == "i":
-        node = as_type(node, I64)
-        node = apply("where", apply("less", node, 0), apply("add", node, extent), node)
-    unsigned = as_type(node, U64)  # what is still negative becomes huge
-    inside = as_type(apply("minimum", unsigned, max(extent - 1, 0)), I64)
-    is_outside = apply("greater_equal", unsigned, extent)
+    is_signed = node.layout.dtype.kind == "i"
 
     def diagnose(condition: Node) -> str | None:
         positions = values_of(condition.inputs[0])
@@ -69,4 +65,14 @@ def checked_positions(indices: Any, extent: int, axis: int, device: str) -> Node
             return f"index {position - (1 << 64) - extent if is_negative else position} {bounds}"
         return None
 
-    return checked(inside, is_outside, Failure(IndexError, f"an index {bounds}"), diagnose)
+    return announced(_required_inside(node, extent, f"an index {bounds}"), diagnose)
+
+
+@templated
+def _required_inside(node: Node, extent: int, message: str) -> Node:
+    if node.layout.dtype.kind == "i":
+        node = as_type(node, I64)
+        node = apply("where", apply("less", node, 0), apply("add", node, extent), node)
+    unsigned = as_type(node, U64)  # what is still negative becomes huge
+    inside = as_type(apply("minimum", unsigned, max(extent - 1, 0)), I64)
+    return required(inside, apply("greater_equal", unsigned, extent), Failure(IndexError, message))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -121,7 +122,26 @@ def _true_positions(mask: Any, device: str) -> tuple[Any, ...]:
 
 
 def _arranged(whole: Layout, offset: int, indexed: dict[int, tuple[Any, int]], first: int) -> Selection:
-    shapes = [array.shape for array, _ in indexed.values()]
+    shapes = tuple([array.shape for array, _ in indexed.values()])
+    view, result, common = _layouts(whole, tuple(indexed), shapes, first)
+    spread = (..., *[None] * (result.ndim - first - len(common)))
+    positions: dict[tuple[int, int], Node] = {}  # one array may serve several axes, as in `x[j, j]`
+    for axis, (array, number) in indexed.items():
+        if (key := (id(array), whole.shape[axis])) not in positions:
+            # An index that broadcasts away is not checked.
+            node = checked_positions(
+                array if all(common) else np.zeros(common, I64), key[1], number, whole.device
+            )
+            positions[key] = view_node(node, *views.sliced(node.layout, spread)) if spread[1:] else node
+    nodes = [positions[id(array), whole.shape[axis]] for axis, (array, _) in indexed.items()]
+    return Selection(view, offset, nodes, result)
+
+
+@functools.lru_cache(maxsize=1024)
+def _layouts(
+    whole: Layout, axes: Shape, shapes: tuple[Shape, ...], first: int
+) -> tuple[Layout, Layout, Shape]:
+    """A selection's view and result, and the shape to which its arrays broadcast."""
     try:
         common = broadcast_shapes(*shapes)
     except ValueError:
@@ -129,22 +149,13 @@ def _arranged(whole: Layout, offset: int, indexed: dict[int, tuple[Any, int]], f
         raise IndexError(
             f"shape mismatch: indexing arrays could not be broadcast together with shapes {listed}"
         ) from None
-    plain = [axis for axis in range(whole.ndim) if axis not in indexed]
+    plain = [axis for axis in range(whole.ndim) if axis not in axes]
     before, after = plain[:first], plain[first:]
-    moved = views.permuted(whole, [*indexed, *plain])
-    view, _ = views.sliced(moved, (slice(None),) * (len(indexed) + first) + (None,) * len(common))
-    positions = []
-    for axis, (array, number) in indexed.items():
-        used = array if all(common) else np.zeros(common, I64)  # an index that broadcasts away is not checked
-        node = checked_positions(used, whole.shape[axis], number, whole.device)
-        positions.append(
-            view_node(node, *views.sliced(node.layout, (..., *[None] * len(after)))) if after else node
-        )
+    moved = views.permuted(whole, [*axes, *plain])
+    view, _ = views.sliced(moved, (slice(None),) * (len(axes) + first) + (None,) * len(common))
     # As in NumPy, the arrays' axes are the slowest in memory wherever they stand.
     shape = (*(whole.shape[axis] for axis in before), *common, *(whole.shape[axis] for axis in after))
     slowest = range(first, first + len(common))
-    strides = view.strides[len(indexed) :]
+    strides = view.strides[len(axes) :]
     others = sorted((a for a in range(len(shape)) if a not in slowest), key=lambda a: -abs(strides[a]))
-    return Selection(
-        view, offset, positions, dense(shape, native(whole.dtype), whole.device, (*slowest, *others))
-    )
+    return view, dense(shape, native(whole.dtype), whole.device, (*slowest, *others)), common
