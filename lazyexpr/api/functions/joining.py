@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -15,11 +16,13 @@ from lazyexpr.api.core.assignment import deliver
 from lazyexpr.api.core.handle import CAST, Handle, owner, view_node, wrap
 from lazyexpr.api.core.maps import apply
 from lazyexpr.api.core.operands import announce_fallback, as_type, number_node, tensor_of
+from lazyexpr.api.core.templates import templated
 from lazyexpr.api.functions import shapes
 from lazyexpr.api.functions.creation import constant, placed
 from lazyexpr.api.functions.gathers import gathered, positions_along
-from lazyexpr.dtypes import native, supported
+from lazyexpr.dtypes import DType, native, supported
 from lazyexpr.engine.evaluation import evaluate
+from lazyexpr.engine.pieces import copied
 from lazyexpr.expression import views
 from lazyexpr.expression.layout import Layout, Shape, common_device, dense
 from lazyexpr.expression.node import Node
@@ -88,28 +91,49 @@ def concat(
     tensors = [shapes.reshape(x, -1) if axis is None else x for x in map(tensor_of, arrays)]
     if not tensors:
         raise ValueError("need at least one array to concatenate")
-    first = tensors[0].shape
+    nodes = [x._node for x in tensors]
+    return _concatenation(nodes, tuple([node.layout for node in nodes]), axis or 0, out, dtype)
+
+
+def _concatenation(
+    nodes: list[Node], layouts: tuple[Layout, ...], axis: int, out: Any, dtype: DTypeLike | None
+) -> Tensor:
+    """`layouts` are those of the nodes, or of views of the whole of each."""
+    if out is not None and dtype is not None:
+        raise TypeError("give either `out` or `dtype`, not both")
+    dtype = getattr(out, "dtype", dtype)
+    axis, order, whole = _arrangement(
+        layouts, operator.index(axis), None if dtype is None else supported(dtype)
+    )
+    node = copied(nodes, layouts, axis, order, whole) if len(nodes) > _MOST_PIECES_IN_ONE_PLAN else None
+    if node is None:
+        pairs = zip(nodes, layouts, strict=True)
+        pieces = [as_type(x if x.layout is seen else view_node(x, seen), whole.dtype) for x, seen in pairs]
+        node = joined(pieces, axis, order)
+    return deliver(node, out, "concat", broadcasts=False)
+
+
+@functools.lru_cache(maxsize=64)
+def _arrangement(layouts: tuple[Layout, ...], axis: int, dtype: DType | None) -> tuple[int, Shape, Layout]:
+    """For pieces that fit together: the axis counted from the left, the order of axes, and the result."""
+    first, distinct = layouts[0].shape, list(dict.fromkeys(layouts))
     if not first:
         raise ValueError("zero-dimensional arrays cannot be concatenated")
-    axis = normalize_axis_index(axis or 0, len(first))
-    for number, x in enumerate(tensors):
+    axis = normalize_axis_index(axis, len(first))
+    for x in distinct:
         if x.ndim != len(first) or (x.shape[:axis], x.shape[axis + 1 :]) != (first[:axis], first[axis + 1 :]):
             raise ValueError(
                 f"the arrays must have one shape, except along axis {axis}, but the array at index 0 has "
-                f"{first} and the array at index {number} has {x.shape}"
+                f"{first} and the array at index {layouts.index(x)} has {x.shape}"
             )
-    if out is not None and dtype is not None:
-        raise TypeError("give either `out` or `dtype`, not both")
-    layouts = list(dict.fromkeys(x._node.layout for x in tensors))
-    common_device(layouts)
-    dtypes = {layout.dtype for layout in layouts}
-    dtype = getattr(out, "dtype", dtype)
-    wanted = native(supported(np.result_type(*dtypes) if dtype is None else dtype))
+    device, dtypes = common_device(distinct), {layout.dtype for layout in distinct}
+    wanted = native(supported(np.result_type(*dtypes)) if dtype is None else dtype)
     for given in dtypes:
         if not np.can_cast(given, wanted, "same_kind"):
             raise TypeError(f"Cannot cast array data from {given} to {wanted} with casting rule 'same_kind'")
-    node = joined([as_type(x._node, wanted) for x in tensors], axis, _agreed_order(layouts))
-    return deliver(node, out, "concat", broadcasts=False)
+    shape = (*first[:axis], sum(layout.shape[axis] for layout in layouts), *first[axis + 1 :])
+    order = _agreed_order(distinct)
+    return axis, order, dense(shape, wanted, device, order)
 
 
 concatenate = concat
@@ -126,11 +150,14 @@ def stack(
     tensors = [tensor_of(x) for x in arrays]
     if not tensors:
         raise ValueError("need at least one array to stack")
-    if len({x.shape for x in tensors}) > 1:
+    distinct = {x._node.layout for x in tensors}
+    if len({layout.shape for layout in distinct}) > 1:
         raise ValueError("all input arrays must have the same shape")
-    device = common_device(x._node.layout for x in tensors)
-    key = (*[slice(None)] * normalize_axis_index(axis, tensors[0].ndim + 1), None)
-    return concat([_on_device(x, device)[key] for x in tensors], axis, out, dtype=dtype)
+    device, axis = common_device(distinct), normalize_axis_index(axis, tensors[0].ndim + 1)
+    nodes = [x._node if x._node.layout.shape else owner(_on_device(x, device))._node for x in tensors]
+    layouts, key = [node.layout for node in nodes], (*[slice(None)] * axis, None)
+    widened = {layout: views.sliced(layout, key)[0] for layout in set(layouts)}
+    return _concatenation(nodes, tuple([widened[layout] for layout in layouts]), axis, out, dtype)
 
 
 def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
@@ -216,17 +243,23 @@ def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: A
     if constant_values is not None and mode != "constant":
         raise ValueError(f"constant_values has no meaning for mode {mode!r}")
     node = owner(tensor_of(x))._node
+    if constant_values is None:
+        return wrap(_plainly_padded(node, pad_width, mode))
+    return wrap(_padded(node, pad_width, mode, constant_values))
+
+
+def _padded(node: Node, pad_width: Any, mode: str, constant_values: Any = 0) -> Node:
     source, dtype = node.layout, native(node.layout.dtype)
     widths = _widths(pad_width, source.ndim)
     order = axes_of_order(c_or_f(source), source.ndim)
     shape = tuple(extent + sum(widths.get(axis, ())) for axis, extent in enumerate(source.shape))
     layout = dense(shape, dtype, source.device, order)
     if not widths:
-        return wrap(Node(CAST, (node,), layout))
+        return Node(CAST, (node,), layout)
     if mode == "constant":
         if isinstance(constant_values, list | tuple):
             announce_fallback("pad with a sequence of tensors", constant_values)
-        fills = _pairs(0 if constant_values is None else constant_values, source.ndim)
+        fills = _pairs(constant_values, source.ndim)
         for axis, pair in widths.items():
             values = [v if isinstance(v, Handle) else wrap(number_node(v, dtype)) for v in fills[axis]]
             common_device([source, *(value._node.layout for value in values)])
@@ -235,16 +268,19 @@ def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: A
                 for value, width in zip(values, pair, strict=True)
             )
             node = joined([before, node, after], axis, order)
-        return wrap(node)
+        return node
     if prefers_slices(source) and all(max(pair) < source.shape[axis] for axis, pair in widths.items()):
         for axis, pair in widths.items():
             before, after = _margins(node, axis, *pair, mode)
             node = joined([before, node, after], axis, order)
-        return wrap(node)
+        return node
     positions = []
     for axis, pair in widths.items():
         if not source.shape[axis]:
             raise ValueError(f"can't extend empty axis {axis} using modes other than 'constant'")
         position = apply("subtract", positions_along(layout, axis), pair[0])
         positions.append(_folded_back(position, source.shape[axis], max(pair), mode))
-    return wrap(gathered(node, list(widths), positions, layout))
+    return gathered(node, list(widths), positions, layout)
+
+
+_plainly_padded = templated(_padded, rereads=True)
