@@ -120,10 +120,10 @@ def test_at_with_rows_pairs_nans_and_negative_zeros():
 def test_many_values_for_few_places_are_shared_out_and_a_bad_index_changes_nothing():
     x, k = lx.zeros(5), labels(1 << 18, 5)
     with thread_count(2), counting() as moved:
-        lx.add_at(x, k, 0.5)
+        np.add.at(x, k, 0.5)
     assert moved.threaded_launches
     with pytest.raises(IndexError, match="index 5 is out of bounds"):
-        lx.add_at(x, lx.asarray(k) + 1, 1.0)
+        np.add.at(x, lx.asarray(k) + 1, 1.0)
     assert_same(x, np.bincount(k) / 2)
 
 

@@ -224,8 +224,6 @@ class Oracle(Differences):
 
     @staticmethod
     def add_at(x, key, values):
-        if np.size(key) >= len(x):  # so many may be grouped as a histogram's are
-            require_any_order("sum", np.append(x, np.broadcast_to(values, x[key].shape)), None, x.dtype)
         np.add.at(x, key, values)
 
     @staticmethod

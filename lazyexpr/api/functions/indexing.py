@@ -158,10 +158,9 @@ def _scatter(tensor: Tensor, items: tuple[Any, ...], values: Node, sum_dtype: DT
 
 
 def add_at(x: Tensor, /, key: Any, values: Any) -> None:
-    """`x[key] += values`, except that an index that repeats adds each time: `numpy.add.at`.
+    """`x[key] += values`, except that an index that repeats adds each time, in order: `numpy.add.at`.
 
     Each sum is taken in the common dtype of both, with a Python number as 64 bits, and cast to that of `x`.
-    Sums are in order, except that many values for few places are grouped as a histogram groups them.
     """
     if not isinstance(x, Handle):
         raise TypeError(f"add_at changes a Tensor in place, not {type(x).__name__}")
@@ -172,7 +171,7 @@ def add_at(x: Tensor, /, key: Any, values: Any) -> None:
     if all(map(is_basic, items)):
         part = view(x, *views.sliced(x._node.layout, items))
         store(part, apply("add", part, fitted(node, dense(part.shape, dtype, x.device))))
-    elif not fold_at("sum", x, items, node):
+    elif dtype.kind not in "biu" or not fold_at("sum", x, items, node):  # only floats can tell the order
         _scatter(x, items, node, dtype)
 
 
@@ -188,10 +187,8 @@ def fold_at(name: str, x: Tensor, key: Any, values: Node) -> bool:
         return False
     places = iota(x.shape, x.device)
     selection = select(places.layout, tuple(arrays))
-    count, indices = (
-        selection.result.size,
-        math.prod(broadcast_shapes(*(p.layout.shape for p in selection.positions))),
-    )
+    count = selection.result.size
+    indices = math.prod(broadcast_shapes(*(each.layout.shape for each in selection.positions)))
     if name == "sum" and (count >= _WIDE_ROW * indices or not binning.is_worth_binning(count, x.size)):
         return False
     if x.device == "cpu" and x.size > _WIDE_ROW * max(count, binning.LEAST_BINNED):

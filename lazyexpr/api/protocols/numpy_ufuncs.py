@@ -158,10 +158,11 @@ def _at(ufunc: np.ufunc, x: Any, key: Any, values: Any = None) -> Any:
         values = -wrap(fitted(values._node, dense(values.shape, dtype, x.device)))
     if ufunc in (np.logical_or, np.logical_and) and not x.dtype == values.dtype == bool:
         return NotImplemented
-    if FOLDS_AT[ufunc] == "sum":
+    if not indexing.fold_at(FOLDS_AT[ufunc], x, key, values._node):
+        if FOLDS_AT[ufunc] != "sum":
+            return NotImplemented
         indexing.add_at(x, key, values)
-        return None
-    return None if indexing.fold_at(FOLDS_AT[ufunc], x, key, values._node) else NotImplemented
+    return None
 
 
 _METHODS: dict[str, Function] = {
