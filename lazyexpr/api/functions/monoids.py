@@ -83,4 +83,5 @@ def best_with_position(name: str, dtype: DType, position_dtype: DType) -> Monoid
         emit("where", takes_right, right_position, left_position, dtype=position_dtype),
     )
     identity = (*builtin(name, dtype).identity, *builtin("min", position_dtype).identity)
-    return Monoid(f"arg{name}", (dtype, position_dtype), identity, tuple(steps), results, commutes=True)
+    dtypes = dtype, position_dtype
+    return Monoid(f"arg{name}", dtypes, identity, tuple(steps), results, commutes=True, ranking=name)

@@ -79,15 +79,15 @@ def _halved(item: Item, join: Callable[[Item, Item], Item], in_order: bool = Fal
     return item
 
 
-def _fold_lanes(join: Callable[[Value, Value], Value], vector: Value) -> Value:
+def fold_lanes(join: Callable[[Value, Value], Value], vector: Value) -> Value:
     return next(registers(_halved([vector], functools.partial(each, join))))
 
 
 def _sum_of_lanes(vector: Value) -> Value:
     """Large terms that cancel their neighbours may overflow when paired otherwise, but not once scaled."""
-    total, count = _fold_lanes(operator.add, vector), vector.lanes
+    total, count = fold_lanes(operator.add, vector), vector.lanes
     return patched(
-        [total], ~(abs(total) < math.inf), lambda: [_fold_lanes(operator.add, vector / count) * count]
+        [total], ~(abs(total) < math.inf), lambda: [fold_lanes(operator.add, vector / count) * count]
     )[0]
 
 
@@ -178,7 +178,7 @@ class ProductScanner(Scanner):
         item = each(lambda value: value.spread(self._width), item)
         if mask is not None:
             item = choose(mask, item, identity(builder, self.monoid, self._width))
-        growth = _fold_lanes(operator.mul, functools.reduce(operator.add, map(abs, registers(item))).max(1))
+        growth = fold_lanes(operator.mul, functools.reduce(operator.add, map(abs, registers(item))).max(1))
         total = _halved(item, functools.partial(combine, self.monoid))
         self.running.set(combine(self.monoid, before, total))
         with (
@@ -187,7 +187,7 @@ class ProductScanner(Scanner):
         ):
             self.running.set(before)
             # Even the identity would give a complex infinity a NaN part.
-            count = self._width if mask is None else _fold_lanes(operator.add, mask.to(I32))
+            count = self._width if mask is None else fold_lanes(operator.add, mask.to(I32))
             with builder.count(builder.constant(0, I32), count) as lane:
                 factor = each(operator.methodcaller("lane", lane), item)
                 self.running.set(combine(self.monoid, self.running.get(), factor))

@@ -100,7 +100,7 @@ class Lowering(ABC):
             case ir.Check(condition, failure):
                 failed, mask = self.value(condition), self.mask
                 with self.builder.when((failed if mask is None else failed & mask).any(), rare=True):
-                    self.target.report(self.builder.constant(failure + 1, I32), self._control)
+                    self.target.report(self.builder.constant(failure + 1, I32), self.control)
             case ir.Keep(value, place):
                 self.keep(place, self.dtypes[value], self.values[value])
             case ir.Recall(name, dtype, place):
@@ -200,7 +200,7 @@ class Lowering(ABC):
         sizes = [other.record_bytes for other in carries]
         start = ir.CONTROL_HEADER + sum(sizes[: carries.index(carry)])
         records = Records(
-            own=self._control.offset(self._task.to(I64) * sum(sizes) + start),
+            own=self.control.offset(self._task.to(I64) * sum(sizes) + start),
             spacing=self._task_strides[carry.axis].to(I64) * sum(sizes),
             tile_number=self.spans[carry.axis].tile_number,
         )
@@ -280,9 +280,13 @@ class Lowering(ABC):
         return self.lanes.mask
 
     @property
-    def _control(self) -> Value:
+    def control(self) -> Value:
         assert self.kernel.control is not None
         return self._pointers[self.kernel.control]
+
+    def row_of_task(self, axis: int) -> Value:
+        """The task's number among those that have the same tile of the slowest axis."""
+        return self._task % self._task_strides[axis]
 
     def _item(self, names: Sequence[int]) -> Item:
         return [self.values[name] for name in names]

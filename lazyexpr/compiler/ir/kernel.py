@@ -131,6 +131,14 @@ class Check:
     failure: int
 
 
+class Shortcut(enum.Enum):
+    """A cheaper form of a fold, for the CPU."""
+
+    DECIDING = "deciding"  # a boolean that never returns to the identity
+    WIDENING = "widening"  # a sum whose operand is a narrow integer
+    FIRST_BEST = "first best"  # a ranking whose positions are the loop's own, and so are no operand
+
+
 @dataclass(frozen=True)
 class Fold:
     """Accumulate over the enclosing loop. The names are defined after that loop."""
@@ -138,6 +146,13 @@ class Fold:
     names: tuple[int, ...]
     monoid: Monoid
     operands: tuple[int, ...]
+    shortcut: Shortcut | None = None
+    addend: DType | None = None  # of a widening sum
+
+    @property
+    def is_decisive(self) -> bool:
+        """Whether the result is final as soon as it is not the identity."""
+        return self.shortcut is not None and self.monoid.dtypes[0].kind == "b"
 
 
 @dataclass(frozen=True)
@@ -322,7 +337,7 @@ class Steps(enum.Enum):
 class Axis:
     extent: Size
     tile: Size | None
-    short: bool  # so few steps that a plain running sum is accurate
+    short: bool  # so few steps that its folds need not be taken in blocks
     threads: Threads = Threads()
     steps: Steps = Steps.ANY
 
@@ -351,7 +366,8 @@ class Kernel:
 
 
 # Control memory begins with the number of a failure, plus one, and a count of the tasks begun. Each
-# task then has a record for each carry, which holds its messages to the later tiles.
+# task then has a record for each carry, which holds its messages to the later tiles. A split search has
+# a word for each row instead.
 CONTROL_HEADER = 64
 TASKS_BEGUN = 8
 

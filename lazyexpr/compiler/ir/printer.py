@@ -62,8 +62,9 @@ def _statement(kernel: ir.Kernel, statement: ir.Statement) -> str:
             return f"{_access(access)} = %{value}" + " (streaming)" * streaming
         case ir.Check(condition, failure):
             return f"fail {failure} if %{condition}"
-        case ir.Fold(names, monoid, operands):
-            return f"{_names(names)} = fold {monoid.name}({_names(operands)})"
+        case ir.Fold(names, monoid, operands, shortcut):
+            manner = f"{shortcut.value} " if shortcut else ""
+            return f"{_names(names)} = {manner}fold {monoid.name}({_names(operands)})"
         case ir.Carry(names, monoid, totals, axis, floor):
             return f"{_names(names)} = carry {monoid.name}({_names(totals + floor)}) along i{axis}"
         case ir.Scan(names, monoid, operands, exclusive, ordered, carry, only_last):

@@ -63,6 +63,7 @@ class Monoid:
     is_float_sum: bool = False  # so that a long fold can track its rounding error
     hazard: Hazard = Hazard.NONE
     patch: Patch | None = None  # what only regrouping needs, so that left-to-right order may ignore it
+    ranking: str | None = None  # "max" or "min", if it picks that value and the least position that has it
 
     def __hash__(self) -> int:
         """It is hashed at every evaluation, and few monoids have this much in common."""

@@ -61,8 +61,9 @@ class _Scope:
             case ir.Check(condition):
                 self._typed([condition], [BOOL])
                 _require(self.kernel.control is not None, "a check needs control memory")
-            case ir.Fold(_, monoid, operands):
-                self._typed(operands, monoid.dtypes)
+            case ir.Fold(_, monoid, operands, shortcut, addend):
+                dtypes = monoid.dtypes[:1] if shortcut else monoid.dtypes
+                self._typed(operands, dtypes if addend is None else [addend])
                 _require(bool(self.axes), "a fold is outside every loop")
             case ir.Carry(names, monoid, totals, axis, floor):
                 self._typed(totals, monoid.dtypes)

@@ -11,6 +11,7 @@ from lazyexpr.compiler.ir.kernel import Mode
 from lazyexpr.compiler.plan import axes, lanes, terms
 from lazyexpr.compiler.plan.processor import SCRATCH_BYTES, Cpu
 from lazyexpr.compiler.plan.schedule import Schedule, round_up
+from lazyexpr.compiler.plan.shortcuts import with_shortcuts
 from lazyexpr.compiler.plan.split import Allocate, split
 from lazyexpr.compiler.plan.symbols import least, most
 from lazyexpr.compiler.plan.terms import ROOT, Cut, LoopTree, Nest, Term, in_order
@@ -62,6 +63,10 @@ def schedule(nest: Nest, hardware: Cpu, allocate: Allocate) -> list[Schedule]:
         following = schedule(rest, hardware, allocate) if rest else []
     elif not rows:
         _require_no_wait_for_a_total(tree)
+    if (quicker := with_shortcuts(plan.nest, plan.tree, lane_axes)) is not plan.nest:
+        plan.nest, plan.tree = quicker, LoopTree(quicker)
+        if not lane_rows and not lanes.has_scattered(plan.tree, lane_axes):
+            plan.lanes = _lane_count(plan.tree, lane_axes & plan.tree.paths.keys(), hardware.vector_bytes)
     _tile_rows(plan, rows, hardware.threads)
     plan.streamed = {write.origin for write in plan.nest.writes if _streams(plan, write)}
     return [plan, *following]

@@ -24,7 +24,8 @@ def natural_width(tree: LoopTree, vector_bytes: int, lane_axes: Collection[int])
     if has_scattered(tree, lane_axes):
         lane_axes = tree.extents  # more lanes would not hasten what goes one at a time
     varying = [term for term in tree.terms if not term.axes.isdisjoint(lane_axes)]
-    varying += [term for term in tree.terms if isinstance(term.op, terms.Fold) and term.loop in lane_axes]
+    folds = [term for term in tree.terms if isinstance(term.op, terms.Fold) and not term.op.shortcut]
+    varying += [fold for fold in folds if fold.loop in lane_axes]
     dtypes = {term.dtype for term in varying}
     dtypes.update(*(term.op.routine.all_dtypes for term in varying if isinstance(term.op, terms.Loop)))
     return vector_bytes // max((register_type(dtype).itemsize for dtype in dtypes), default=8)

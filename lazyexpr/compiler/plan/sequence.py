@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from lazyexpr.compiler.ir import kernel as ir
+from lazyexpr.compiler.ir.stopping import FINDING_BYTES, racing_loop
 from lazyexpr.compiler.maths.elements import register_type
 from lazyexpr.compiler.operators import Operator
 from lazyexpr.compiler.plan import terms
@@ -47,9 +48,14 @@ class Sequencer:
         carries = [s for s in ir.walk(body) if isinstance(s, ir.Carry)]
         records = sum(carry.record_bytes for carry in carries)
         self.control_bytes = ir.CONTROL_HEADER + records * schedule.tasks if carries or self.failures else 0
+        grid = tuple(self._numbers[axis] for axis in schedule.tiles)
+        if schedule.split is not None and racing_loop(body, grid):
+            self.control_bytes = ir.CONTROL_HEADER + FINDING_BYTES * self.tree.trips(
+                self.tree.parent(schedule.split)
+            )
         self.kernel = ir.Kernel(
             axes,
-            grid=tuple(self._numbers[axis] for axis in schedule.tiles),
+            grid=grid,
             lanes=schedule.lanes,
             sizes=len(self.sizes),
             arguments=tuple(self.buffers.values()) + (8,) * bool(self.control_bytes),
@@ -61,11 +67,10 @@ class Sequencer:
     def _axis(self, axis: int) -> ir.Axis:
         extent, tile = self.tree.extents[axis], self.schedule.tiles.get(axis)
         steps = (extent if tile is None else least(extent, tile)) // self.schedule.group(axis)
-        is_summed = any(
-            isinstance(t.op, terms.Fold) and t.op.monoid.is_float_sum and t.loop == axis
-            for t in self.tree.terms
-        )
-        short = not is_summed or steps <= _SHORT_SWEEP
+        folds = [t.op for t in self.tree.terms if isinstance(t.op, terms.Fold) and t.loop == axis]
+        has_lanes = axis in self.schedule.modes
+        has_blocks = any(fold.monoid.is_float_sum or (fold.shortcut and has_lanes) for fold in folds)
+        short = not has_blocks or steps <= _SHORT_SWEEP
         sizes = self._size(extent), None if tile is None else self._size(tile)
         return ir.Axis(*sizes, short, self.schedule.threads_of(axis), self.schedule.steps(axis))
 
@@ -106,9 +111,7 @@ class Sequencer:
             for (when, inner), members in sorted(sweeps.items()):
                 if when == stage:
                     body.append(self._loop(inner, self._block(inner, members, inside, *shared[when, inner])))
-        for fold in closing:
-            assert isinstance(fold.op, terms.Fold)
-            body.append(ir.Fold(self._parts(fold), fold.op.monoid, self._operands(fold)))
+        body += map(self._fold, closing)
         # Stores come last, so that an assignment in place has read its old values by then.
         body += [self._store(term) for term in here if isinstance(term.op, terms.Write)]
         return tuple(body)
@@ -243,6 +246,12 @@ class Sequencer:
                 yield ir.RowScan(names, monoid, operands, exclusive, self._numbers[axis], self._rows[term])
             case terms.While() | terms.Recurrence():
                 yield instantiated(op.routine, self._operands(term), functools.partial(self._name, term))
+
+    def _fold(self, fold: Term) -> ir.Fold:
+        op = fold.op
+        assert isinstance(op, terms.Fold)
+        addend = fold.operands[0].dtype if op.shortcut is ir.Shortcut.WIDENING else None
+        return ir.Fold(self._parts(fold), op.monoid, self._operands(fold), op.shortcut, addend)
 
     def _store(self, write: Term) -> ir.Store:
         assert isinstance(write.op, terms.Write)

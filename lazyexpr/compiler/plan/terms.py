@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
+from lazyexpr.compiler.ir.kernel import Shortcut
 from lazyexpr.compiler.ir.scalars import Constant, Failure, Monoid, Routine
 from lazyexpr.compiler.operators import Operator
 from lazyexpr.compiler.plan.index import Affine
@@ -94,6 +95,7 @@ class Guard:
 class Fold:
     monoid: Monoid
     over: tuple[int, ...]
+    shortcut: Shortcut | None = None
 
 
 @dataclass(frozen=True)
@@ -177,6 +179,8 @@ class Term:
         op = self.op
         if isinstance(op, Operator):
             return op.cost(self.operands[0].dtype)
+        if isinstance(op, Fold) and op.shortcut is Shortcut.FIRST_BEST:
+            return 4
         if isinstance(op, Fold | Scan | RowScan):
             steps = [step for step in op.monoid.combine if not isinstance(step, Constant)]
             return sum(step.operator.cost(step.dtype) for step in steps)

@@ -225,6 +225,20 @@ class Builder:
         self._begin(after)
 
     @contextmanager
+    def escape(self) -> Iterator[Callable[[Value], None]]:
+        """Gives a function that leaves the block, from any depth of loops, if one boolean is true."""
+        after = self._fresh("after")
+
+        def leave_if(condition: Value) -> None:
+            stay = self._fresh("stay")
+            self.do(f"br {condition}, label %{after}, label %{stay}")
+            self._begin(stay)
+
+        yield leave_if
+        self.do(f"br label %{after}")
+        self._begin(after)
+
+    @contextmanager
     def count(self, start: Value, stop: Operand, step: Operand = 1, rolled: bool = False) -> Iterator[Value]:
         """`for index in range(start, stop, step)`, with a positive step."""
         counter = Variable(start)

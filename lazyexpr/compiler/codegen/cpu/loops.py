@@ -5,17 +5,21 @@ from collections.abc import Sequence
 from lazyexpr.compiler.codegen import indirect
 from lazyexpr.compiler.codegen.cpu import outlining, packing, prefetch
 from lazyexpr.compiler.codegen.cpu.chain import Chain
+from lazyexpr.compiler.codegen.cpu.early_exit import run_until_decided
 from lazyexpr.compiler.codegen.cpu.interleaving import Columns, columns
 from lazyexpr.compiler.codegen.cpu.nans import Nans
+from lazyexpr.compiler.codegen.cpu.shortcuts import FirstBest, WideningSum
 from lazyexpr.compiler.codegen.cpu.strips import Strip
 from lazyexpr.compiler.codegen.cpu.target import CACHE_LINE, CpuTarget
 from lazyexpr.compiler.codegen.cpu.transposing import Window, transposed, windows
+from lazyexpr.compiler.codegen.folds import Accumulator
 from lazyexpr.compiler.codegen.handoff import Handoff, Records
 from lazyexpr.compiler.codegen.items import Item, choose, combine, identity
 from lazyexpr.compiler.codegen.lowering import SUM_BLOCK, Emit, Lowering
 from lazyexpr.compiler.codegen.storage import ONE_LANE, fill, spill, spill_type
 from lazyexpr.compiler.codegen.target import Lanes
 from lazyexpr.compiler.ir import kernel as ir
+from lazyexpr.compiler.ir.stopping import may_stop
 from lazyexpr.compiler.maths.elements import Element
 from lazyexpr.compiler.ssa import Value, Variable, select
 from lazyexpr.dtypes import DType, native
@@ -58,7 +62,10 @@ class CpuLowering(Lowering):
         outer = self._windows
         if not self.target.is_quick:
             self._windows = outer | windows(self, self.target, loop) | columns(self, self.target, loop)
-        super().loop(loop)
+        if may_stop(loop):
+            run_until_decided(self, loop)
+        else:
+            super().loop(loop)
         self._windows = outer
 
     def apply(self, step: ir.Apply, operands: Item) -> Element:
@@ -78,6 +85,14 @@ class CpuLowering(Lowering):
 
     def stored(self, name: int) -> Element:
         return self._nans.settled(name, self.values[name])
+
+    def accumulator(self, fold: ir.Fold, axis: int, width: int, across_lanes: bool) -> Accumulator:
+        long = not self.kernel.axes[axis].short
+        if fold.addend is not None:
+            return WideningSum(self.builder, fold.monoid, width, long, fold.addend)
+        if fold.shortcut is ir.Shortcut.FIRST_BEST:
+            return FirstBest(self.builder, fold.monoid, width, long, self.spans[axis].start)
+        return super().accumulator(fold, axis, width, across_lanes)
 
     def handoff(self, carry: ir.Carry, records: Records) -> Handoff:
         return Chain(self.target, carry.monoid, records, self.lanes.width)
