@@ -30,6 +30,10 @@ LOW = {
         "compiler.plan.histograms._VALUES_FOR_A_BIN": 0,
         "compiler.plan.histograms._ON_CPU": histograms._ON_CPU._replace(share=8),
     },
+    "products": {
+        "api.functions.contractions.SMALLEST_FUSED": 4,
+        "api.functions.contractions.SMALLEST_THIN": 4,
+    },
     "strips": {"compiler.plan.cpu_schedule._STRIP_BYTES": (64, 256)},
     "rows": {"compiler.plan.row_scans._NARROWEST": 2},
     "tiles": {"compiler.plan.cpu_schedule._TRANSPOSED_TILE_BYTES": 256},

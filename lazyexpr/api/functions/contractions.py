@@ -4,8 +4,10 @@ The choice looks at shapes, the dtype and whether an operand has been computed, 
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 from lazyexpr.api.core.handle import view_node
 from lazyexpr.api.core.maps import apply
@@ -34,22 +36,30 @@ def is_awaiting_a_kernel(node: Node) -> bool:
     return source.op is not LOAD and not isinstance(source.op, Extern)
 
 
+class _Measures(NamedTuple):
+    sizes: tuple[int, int]  # of the operands
+    multiplications: int
+    thin_size: int  # of the largest array if the product is thin, and otherwise zero
+
+
 @functools.lru_cache(maxsize=1024)
-def is_better_fused(first: Shape, second: Shape, dtype: DType, pending: tuple[bool, ...]) -> bool:
-    """For the operands of a `matmul`. `pending` says of each whether it `is_awaiting_a_kernel`."""
+def _measures(first: Shape, second: Shape) -> _Measures:
     rows, depth, columns = math.prod(first[-2:-1]), first[-1], second[-1] if len(second) > 1 else 1
     matrices = math.prod(broadcast_shapes(first[:-2], second[:-2]))
     count, sizes = matrices * rows * columns, (math.prod(first), math.prod(second))
-    for size, is_pending in zip(sizes, pending, strict=True):
-        if is_pending and SMALLEST_FUSED <= size == count * depth:  # each element is used once
-            return True
-    if dtype.char not in "fdFD?":  # NumPy's plain loop, which for booleans stops at the first true term
-        return count * depth >= SMALLEST_THIN
-    if max(*sizes, count, matrices * _CALL_COST) < SMALLEST_THIN:
-        return False
-    is_thin = max(depth, min(rows, columns)) <= THIN
     has_few_sums = min(rows, columns) > 1 and max(rows, columns) <= THIN // 2
-    return is_thin or has_few_sums or depth <= _AS_QUICK_AS_A_STORE
+    is_thin = max(depth, min(rows, columns)) <= THIN or has_few_sums or depth <= _AS_QUICK_AS_A_STORE
+    return _Measures(sizes, count * depth, max(*sizes, count, matrices * _CALL_COST) if is_thin else 0)
+
+
+def is_better_fused(first: Shape, second: Shape, dtype: DType, pending: Sequence[bool]) -> bool:
+    """For the operands of a `matmul`. `pending` says of each whether it `is_awaiting_a_kernel`."""
+    sizes, multiplications, thin_size = _measures(first, second)
+    if multiplications >= SMALLEST_FUSED and multiplications in itertools.compress(sizes, pending):
+        return True  # each element of that operand is used once, so it need never be stored
+    if dtype.char not in "fdFD?":  # NumPy's plain loop, which for booleans stops at the first true term
+        return multiplications >= SMALLEST_THIN
+    return thin_size >= SMALLEST_THIN
 
 
 def aligned_layout(layout: Layout, labels: Sequence[Hashable], wanted: Sequence[Hashable]) -> Layout:
