@@ -29,6 +29,22 @@ def test_any_axis_in_either_direction(xp, shape, axis, reverse):
     assert len(lx.explain(program(xp, xp.ones(shape))).kernels) == 1
 
 
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize(("shape", "axis"), [((40,), 0), ((37, 21), 1), ((21, 300), 0)], ids=str)
+def test_the_last_state_alone_takes_no_memory(xp, shape, axis, reverse):
+    def program(xp, x):
+        def step(state, x):
+            return clipped(state[1], x), state[0] - x
+
+        first, second = recurrence(xp)(step, (0.0, x.max(axis)), x, axis, reverse=reverse)
+        return (
+            first[(*[slice(None)] * axis, reverse - 1)] * second[(*[slice(None)] * axis, reverse - 1)]
+        ).max()
+
+    assert_like_numpy(xp, program, noise(shape))
+    assert not lx.explain(program(xp, xp.ones(shape))).temporary_bytes
+
+
 @pytest.mark.parametrize("dtype", [*DTYPES, ">f4"])
 def test_rows_of_every_dtype_are_transposed_in_passing(dtype):
     x = (noise((70, 29)) * 3 - 1).astype(dtype)

@@ -208,6 +208,7 @@ RECURRENCES = Family(
         "$new = ($peaks $sign {$x.real|$peaks2|xp.max($double, $axes, keepdims=True)}).copy()",
         "$new = xp.{max|argmin}($peaks, {$axis|None}).copy()",
         "$new = $peaks[$key].copy()",
+        "$new = ($peaks[$before {-1:|:1}] $sign {2|$peaks2|$scanned}).copy()",
         "$new = xp.recurrence($counted, ($x, $whole), $direction)[{0|1}].copy()",
         "$new = xp.recurrence(lambda s, x: x - s * s / 99, 0.5, xp.clip($peaks, -9, 9), $direction2).copy()",
         "$new = xp.recurrence(lambda s, x: s + x + $x[$before 0], $x[$before -1], $x, $direction).copy()",

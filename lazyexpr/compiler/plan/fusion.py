@@ -24,6 +24,7 @@ from lazyexpr.expression.operations import (
     Concat,
     Gather,
     Placing,
+    Recurrence,
     Reduce,
     Reindex,
     Running,
@@ -162,10 +163,15 @@ class Fusion:
         loops = ix.axes_of(index)
         if loops != ix.atoms(index) or math.prod(axis.extent for axis in loops) > layout.size:
             return "it is read through a reshape or an index array, which would repeat its work"
-        if isinstance(op, Running):
+        if isinstance(op, Running) and not _is_last_state(op, layout.shape, index):
             return self._scan_refusal(position, op, index)
         if not self._admit(loops):
             return "its rows are not the rows of the kernel that reads it"
+        if isinstance(op, Recurrence):  # like a fold, it has a loop of its own
+            (axis,) = ix.new_nest(loops, (layout.shape[op.axis],))
+            if self.backwards.setdefault(axis, op.reverse) != op.reverse:
+                return "another scan in the kernel that reads it runs the other way"
+            self.fold_axes[position, index] = [axis]
         if isinstance(op, Reduce):
             axes = self.fold_axes[position, index] = self._open_loops(position, loops)
             if op.is_guarded or not op.monoid.commutes:
@@ -318,10 +324,18 @@ class Fusion:
             index = tuple(
                 folded.get(axis, ix.ZERO) if axis in op.axes else next(rest) for axis in range(len(shapes[0]))
             )
+        if isinstance(op, Recurrence) and (own := self.fold_axes.get((position, index))):
+            index = (*index[: op.axis], ix.along(own[0]), *index[op.axis + 1 :])
         return self._broadcast(inputs, index)
 
     def _broadcast(self, inputs: Sequence[int], index: Index) -> tuple[Demand, ...]:
         return tuple([(each, ix.broadcast_index(index, self.entries[each].layout.shape)) for each in inputs])
+
+
+def _is_last_state(op: Running, shape: Sequence[int], index: Index) -> bool:
+    if not isinstance(op, Recurrence) or index[op.axis].steps:
+        return False
+    return index[op.axis].constant == (0 if op.reverse else shape[op.axis] - 1)
 
 
 def _innermost_nest(loops: Loops) -> Axis:

@@ -147,9 +147,8 @@ class _Scalariser:
                 loops = self._loops(index)
                 if over and op.is_guarded:
                     scan = terms.Scan(monoid, over[0], exclusive=False, ordered=False, only_last=True)
-                    is_absent = self._cast(self._integer(ix.ZERO), BOOL)
-                    operands = [*nest.parts(scan, operands, [*loops, *over], position), is_absent]
-                    monoid = _last_present(dtype)
+                    (running,) = nest.parts(scan, operands, [*loops, *over], position)
+                    return self._last(running, over[0], loops, position)
                 if over:
                     operands = nest.parts(terms.Fold(monoid, over), operands, loops, position)
                 return operands[component]
@@ -164,9 +163,18 @@ class _Scalariser:
             case ops.While(routine, component):
                 return nest.parts(terms.While(routine), operands, (), position)[component]
             case ops.Recurrence(routine, axis, _, component):
-                recurrence = terms.Recurrence(routine, *self._loops([index[axis]]))
-                return nest.parts(recurrence, operands, self._loops(index), position)[component]
+                own, loops = self.fusion.fold_axes.get((position, index)), self._loops(index)
+                (number,) = self._loops([ix.along(own[0]) if own else index[axis]])
+                states = nest.parts(terms.Recurrence(routine, number), operands, [*loops, number], position)
+                return self._last(states[component], number, loops, position) if own else states[component]
         return operands[0]  # a view, whose effect is in the index, or the base of a scatter
+
+    def _last(self, running: Term, axis: int, loops: list[int], position: int) -> Term:
+        fold, is_absent = (
+            terms.Fold(_last_present(running.dtype), (axis,)),
+            self._cast(self._integer(ix.ZERO), BOOL),
+        )
+        return self.nest.parts(fold, [running, is_absent], loops, position)[0]
 
     def _loops(self, index: Index | list[Affine]) -> list[int]:
         return [self.numbers[axis] for axis in ix.axes_of(index)]

@@ -56,6 +56,12 @@ class Schedule:
         """Whether memory serves this term one element at a time, with lanes along `axis`."""
         return lanes.is_scattered(term, axis)
 
+    def is_transposed_in_passing(self, term: Term) -> bool:
+        axis = self.lane_axis_around(term)
+        if axis is None or self.modes[axis] is not Mode.LANES or self.threads:
+            return False
+        return lanes.is_transposed_in_passing(self.tree, term, axis)
+
     def scratch_span(self, axis: int, step: int, is_staged: bool) -> int:
         """The scratch memory for `step` bytes at each position of an axis."""
         # The extra line keeps rows out of each other's cache sets.
@@ -81,10 +87,12 @@ class Schedule:
             for term in self.tree.within(axis)
             if self.is_gathered(term, axis) and term not in self.staged and term not in self.interleaved
         }
+        passing = {term for term in gathers if self.is_transposed_in_passing(term)}
         for count, what in (
             (len(self.staged), "transposed in tiles"),
             (len(self.interleaved), "in whole registers, shuffled"),
-            (len(gathers), "gathered lane by lane"),
+            (len(passing), "transposed in passing"),
+            (len(gathers - passing), "gathered lane by lane"),
         ):
             if count:
                 notes.append(f"{plural('operand', count)} {what}")
