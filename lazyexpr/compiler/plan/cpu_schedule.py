@@ -19,6 +19,7 @@ from lazyexpr.dtypes import BOOL
 
 _SHORT_ROWS = 32  # this many elements inside the lanes make a sweep, not rows of their own
 _FEW_TASKS = 16
+_MOST_STREAMS = 128  # rows that a recurrence has in hand, over all its arrays; more crowd the nearest cache
 _LONG_SWEEP = 1 << 17  # elements
 _TASK_WORK = 1 << 18, 1 << 21  # the least and the most, in the units of Operator.cost
 _UNEVEN_FINER = 128  # how much less is worth sharing out, where an element may take any time
@@ -112,7 +113,8 @@ def _lane_count(tree: LoopTree, lane_axes: set[int], vector_bytes: int) -> int:
     registers = 1 if cost > 400 else 4 if is_cheap_fold or is_all_arithmetic or has_polynomial else 2
     if routines := [term.op.routine for term in tree.within(busiest) if isinstance(term.op, terms.Loop)]:
         turn = max(routine.cost for routine in routines)  # each waits for the last, whatever surrounds it
-        registers = 1 if turn > 400 else 4
+        streams = sum(lanes.is_transposed_in_passing(tree, term, busiest) for term in body)
+        registers = 1 if turn > 400 else 2 if streams * 4 * width > _MOST_STREAMS else 4
     elif tree.extents[busiest] <= min(4 * width, 64) and tree.children(busiest):
         return most(1 << (tree.extents[busiest] - 1).bit_length(), width)  # one group holds all the rows
     # Short rows take fewer lanes. A lone row has too little to gain, and keeps one kernel for all sizes.
