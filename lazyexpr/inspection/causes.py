@@ -1,10 +1,11 @@
 """Why a statement ran when it did, and why it needed a new plan. Both are read off what the engine leaves."""
 
+import inspect
 from collections.abc import Callable, Iterable
 from types import FrameType
 from typing import Any
 
-from lazyexpr.callers import is_users
+from lazyexpr.callers import Line, is_users
 from lazyexpr.expression.program import Entry, Program
 
 # By the innermost of these modules or functions on the stack. Work that the user asked for has no reason.
@@ -59,6 +60,18 @@ def why_evaluated(frame: FrameType | None) -> str:
                 return _FORCERS[key]
         frame = frame.f_back
     return _ASKERS.get(function, "the call needs its values")
+
+
+def lines_replayed(frame: FrameType | None) -> list[Line]:
+    """Those of the fused function that is being replayed, if any. A replay has no time to say so."""
+    while frame and not is_users(frame):
+        if frame.f_code.co_qualname == "Fused.__call__":
+            code = getattr(inspect.unwrap(frame.f_locals["self"]), "__code__", None)
+            return (
+                [Line(code.co_filename, number) for *_, number in code.co_lines() if number] if code else []
+            )
+        frame = frame.f_back
+    return []
 
 
 def difference(earlier: Program, later: Program) -> str:

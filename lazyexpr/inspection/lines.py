@@ -14,6 +14,7 @@ from lazyexpr.inspection import source, words
 NEW_PLAN = "new plan: "
 
 _LONGEST_SOURCE = 200
+_GENERATED = ("<string>", "<plan>")  # the files of named tuples, dataclasses and our own templates
 _INSTALLED = (
     *(os.path.join(folder, "") for folder in (sysconfig.get_path("stdlib"), *site.getsitepackages())),
     os.path.join(site.getusersitepackages(), ""),
@@ -94,7 +95,9 @@ class Rows:
         while frame:
             code = frame.f_code
             own = is_own.get(file := code.co_filename)
-            if own is None:
+            if file in _GENERATED:
+                own = frame.f_globals.get("__name__") == "__main__"  # as for `python -c`
+            elif own is None:
                 is_near = os.path.dirname(file) == self._home
                 own = is_own[file] = callers.is_users(frame) and (is_near or not is_installed(file))
             if own:

@@ -97,6 +97,7 @@ class _Listener:
         self._lines: dict[tuple[int, int], tuple[Line, object]] = {}  # of origins, with their code
         self._programs: dict[tuple[LineProfile, str], Program] = {}  # the last of each line, for each reason
         self._runs: dict[tuple[LineProfile, int], int] = {}  # by line and recipe
+        self._steps: set[tuple[LineProfile, int]] = set()  # the same for steps
         self._newest: Recipe | None = None  # until it has run
 
     def will_run(self, statement: Statement) -> None:
@@ -128,6 +129,9 @@ class _Listener:
         if not self.is_open:
             return run(*arguments)
         row = self.rows.at(sys._getframe(1))
+        if (row, id(step)) not in self._steps:
+            self._steps.add((row, id(step)))
+            row.took_in.update(causes.lines_replayed(sys._getframe(1)))
         row.launches += 1
         row.bytes_moved += step.account.bytes_read + step.account.bytes_written
         if step.kernel.block if isinstance(step, Launch) else step.arrays[0][2].device != "cpu":

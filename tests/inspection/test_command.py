@@ -69,7 +69,8 @@ def test_only_the_program_s_own_imports_are_swapped(python):
         import os, numpy.linalg, numpy as np
         from numpy.random import default_rng
         import chosen, helper, library
-        print(*(x.__name__ for x in (numpy, np, helper.np, chosen.np, library.np)), default_rng is np.random.default_rng)
+        print(*(x.__name__ for x in (numpy, np, helper.np, chosen.np, library.np)))
+        print(default_rng is np.random.default_rng)
     """
     line = "import numpy as np"
     files = {"app__helper": line, "app__chosen": f"import lazyexpr\n{line}", "libraries__library": line}

@@ -148,6 +148,21 @@ def test_a_kernel_is_credited_to_the_line_that_ran_it(xp):
     assert_same(out, noise(1000) * 2 + 1)
 
 
+def test_a_replay_is_credited_to_its_call_and_takes_in_the_function():
+    @lx.fuse
+    def double(x):
+        x *= 2
+
+    x = np.ones(100)
+    double(x)
+    with lx.profile() as p:
+        for _ in range(40):
+            double(x)
+    row = row_of(p, "double(x)")
+    assert (row.launches, row.bytes_moved, row.reasons) == (40, 40 * 1600, {})
+    assert (__file__, row.number - 6) in row.took_in and x[0] == 2.0**41
+
+
 def test_the_rows_add_up_to_the_counters_and_to_the_whole_time():
     with counting() as work, lx.profile() as p:
         x = tensor(700, 700)
