@@ -263,7 +263,7 @@ def unify(*operands: Operand, lanes: int = 1) -> list[Value]:
     ]
 
 
-def select(condition: Value, if_true: Operand, if_false: Operand, rare: bool = False) -> Value:
+def select(condition: Value, if_true: Operand, if_false: Operand, *, rare: bool = False) -> Value:
     """Lane by lane, one or the other. At least one of the two must be a value.
 
     For a single `rare` condition a CPU branches, so that the next step of a chain need not wait for it.
