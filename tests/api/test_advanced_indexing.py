@@ -196,10 +196,10 @@ def test_a_masked_fill_is_one_kernel_and_no_fallback(xp):
     assert_array_equal(host(x), expected)
 
 
-def test_a_masked_read_is_counted_as_a_fallback(xp):
+def test_a_masked_read_is_no_fallback(xp):
     x, before = xp.asarray(A), lx.stats().fallbacks
     assert x[x > 100].shape == (19,)
-    assert lx.stats().fallbacks == before + 1
+    assert lx.stats().fallbacks == before
 
 
 TAKES = {

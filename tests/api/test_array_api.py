@@ -36,8 +36,6 @@ LAZY = {
 IN_NUMPY = {
     "sort": lambda xp, x: xp.sort(x, axis=0),
     "argsort": lambda xp, x: xp.argsort(x, stable=True),
-    "nonzero": lambda xp, x: xp.nonzero(x > 1),
-    "searchsorted": lambda xp, x: xp.searchsorted(xp.arange(5), x, side="right"),
     "unique_all": lambda xp, x: xp.unique_all(x),
     "svd": lambda xp, x: xp.linalg.svd(x, full_matrices=False),
     "cholesky": lambda xp, x: xp.linalg.cholesky(x, upper=True),
