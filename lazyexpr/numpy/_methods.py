@@ -35,8 +35,8 @@ _WORK = {
         Work.COMPUTES: "clip round around where isclose cumsum cumprod diff roll pad tile repeat concatenate",
         Work.MULTIPLIES: "dot matmul",
         Work.REDUCES: "sum prod mean var std max min amax amin ptp norm allclose count_nonzero reduce "
-        "nansum nanprod nanmean nanvar nanstd nanmax nanmin",
-        Work.SWEEPS: "any all argmax argmin copy flatten",
+        "nansum nanprod nanmean nanvar nanstd nanmax nanmin any all argmax argmin",
+        Work.SWEEPS: "copy flatten",
         Work.WRITES: "copyto fill",
     }.items()
     for name in names.split()
@@ -72,6 +72,8 @@ def _work(name: str, function: Function, arguments: Sequence[Any], options: Mapp
         (work := _WORK.get(name, Work.ANYTHING)) in (Work.REDUCES, Work.SWEEPS) and options.get("keepdims")
     ):
         work = Work.COMPUTES
+    elif name in ("any", "all") and arguments and getattr(arguments[0], "dtype", None) == np.bool_:
+        work = Work.SWEEPS  # NumPy may have its answer before a statement is built
     return Work.WRITES if len(arguments) > 1 and "out" in parameters_of(function)[: len(arguments)] else work
 
 

@@ -327,3 +327,14 @@ def test_no_shuffle_repeats_rows():
         assert_same(x, original)
         operator.setitem(x, 0, x[1])
         assert_same(numpy.sort(numpy.random.permutation(x)[:, 0]), numpy.sort(x[:, 0]))
+
+
+def test_searches_of_a_huge_array_run_in_the_engine_unless_it_holds_booleans():
+    values = numpy.random.default_rng(0).random((1024, 1024))
+    x, flags = np.array(values), np.array(values > 0.5)
+    with counting() as work:
+        found = x.argmax(), x.argmin(0).tolist(), x.all()
+    assert found == (values.argmax(), values.argmin(0).tolist(), True) and work.fallbacks == 0
+    with counting() as work:
+        assert flags.any() and not np.all(flags)
+    assert work.launches == 0
