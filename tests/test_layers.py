@@ -30,8 +30,8 @@ LAYERS = [
     "api.tensor",
     "api.shortcuts",
     "transforms",
-    "dask fft inspection io linalg numpy random transforms.autodiff transforms.tracing",
-    "nn",
+    "dask fft inspection io linalg numpy random transforms.autodiff",
+    "nn transforms.tracing",
 ]
 HEIGHT = {f"lazyexpr.{name}": height for height, layer in enumerate(LAYERS) for name in layer.split()}
 HEIGHT["lazyexpr"] = len(LAYERS)

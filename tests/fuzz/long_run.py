@@ -33,7 +33,8 @@ def _search(options, kind, seed, tally):
         outside.search(_JUDGES[kind], _PROGRAMS_OF_REAL_SIZES, seed, True, shrinks, tally.counts)
     elif kind == "fused":
         for number in range(_PROGRAMS_PER_BATCH):
-            tally.counts["statements"] += fused.compare(f"{seed}.{number}")
+            calls = fused.compare(f"{seed}.{number}")
+            tally.counts.update(programs=1, statements=calls, replays=calls)
     else:
         search(
             lambda: Comparison(options.device),

@@ -13,7 +13,7 @@ from lazyexpr.transforms.tracing.aliasing import Span
 from lazyexpr.transforms.tracing.results import Maker
 from lazyexpr.transforms.tracing.trace import Replay, Trace
 
-_ERRORS_IN_DATA = (IndexError, ValueError)
+_ERRORS_IN_DATA = (ArithmeticError, IndexError, ValueError)
 
 CALL = object()  # in place of results: nothing has changed, and the function must be called
 

@@ -123,7 +123,8 @@ def deferred(
         return _Operand(len(operands) - 1, x._access is VALUE)
 
     call = Fallback(name, function, map_leaves(held, (tuple(arguments), dict(options))))
-    if not operands or not all(map(_is_plain, leaves(call.tree))):
+    may_set_a_shape = any(not x.layout.shape and x.layout.dtype.kind in "biu" for x in operands)
+    if may_set_a_shape or not operands or not all(map(_is_plain, leaves(call.tree))):
         return None
     samples = [_sample(node.layout) for node in operands]
     try:

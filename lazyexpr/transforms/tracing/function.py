@@ -18,6 +18,8 @@ from lazyexpr.engine import eager
 from lazyexpr.engine.evaluation import lock
 from lazyexpr.engine.recording import recorder
 from lazyexpr.expression import observers
+from lazyexpr.inspection.report import Plan
+from lazyexpr.transforms.tracing import explaining
 from lazyexpr.transforms.tracing.aliasing import span
 from lazyexpr.transforms.tracing.arguments import Arguments, call_as_given
 from lazyexpr.transforms.tracing.bindings import CALL, Binding
@@ -83,6 +85,15 @@ class Fused(Transparent):
         if answer is CALL:
             return call_as_given(self.__wrapped__, args, kwargs)
         return self._called(answer, args, kwargs) if type(answer) in (Refusal, Raised) else answer
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> Plan:
+        """The plan of a call with these arguments. Nothing is written. Raises TracingError if it has none."""
+        with lock:
+            arguments = Arguments(args, kwargs)
+            outcome = self._variant(arguments, None, is_patient=False).outcome
+            if isinstance(outcome, Refusal):
+                raise TracingError(self._message(outcome))
+            return explaining.plan_of(outcome[0], arguments, self.__wrapped__)
 
     def _traced_and_replayed(self, arguments: Arguments, key: Any) -> Any:
         outcome = self._variant(arguments, key, is_patient=not self._is_strict).outcome

@@ -14,6 +14,8 @@ from lazyexpr.api.core.operands import address_of
 
 MISSING = object()
 _PLAIN_FUNCTIONS = types.FunctionType, type(np.sum)  # which gain attributes only in their `__dict__`
+_EQUAL_ONLY_IF_ALIKE = {types.FunctionType, property, staticmethod, classmethod, str, types.NoneType}
+_EQUAL_ONLY_IF_ALIKE |= {types.GetSetDescriptorType, types.MemberDescriptorType}
 _IMMUTABLE_TYPE = 1 << 8  # among the flags of a class
 
 
@@ -26,6 +28,7 @@ class Snapshot:
         self._attributes: list[tuple[Callable[[], Any], str, Any]] = []
         self._absent: dict[Any, set[str]] = {}  # the attributes that a function lacks
         self._functions: list[tuple[types.FunctionType, types.CodeType, Any, Any]] = []
+        self._cells: list[tuple[types.CellType, Any]] = []
         self._checks: list[Callable[[], bool]] = []
         self._watched_entries: set[tuple[int, str]] = set()
 
@@ -45,6 +48,12 @@ class Snapshot:
                 return False
             if function.__kwdefaults__ is not keyword_defaults:
                 return False
+        try:
+            for cell, value in self._cells:
+                if cell.cell_contents is not value:
+                    return False
+        except ValueError:  # the variable has been deleted
+            return False
         for check in self._checks:  # noqa: SIM110 (a generator would be slower, on every call)
             if not check():
                 return False
@@ -73,7 +82,10 @@ class Snapshot:
 
     def cell(self, cell: types.CellType) -> Any:
         value = contents_of(cell)
-        self._checks.append(functools.partial(_holds, cell, value))
+        if value is MISSING:
+            self._checks.append(lambda: contents_of(cell) is MISSING)
+        else:
+            self._cells.append((cell, value))
         return value
 
     def container(self, container: list[Any] | set[Any] | dict[Any, Any]) -> list[Any]:
@@ -91,7 +103,21 @@ class Snapshot:
         self._checks.append(lambda: describe() == before)
 
     def class_(self, kind: type) -> None:
-        self._members(lambda: (type(kind), *kind.__bases__, *vars(kind), *vars(kind).values()))
+        """Most members are equal only to themselves, so one comparison of dicts does for those."""
+        members, meta, bases = vars(kind), type(kind), kind.__bases__
+        before = dict(members)
+        others = [(name, x) for name, x in before.items() if type(x) not in _EQUAL_ONLY_IF_ALIKE]
+
+        def is_unchanged() -> bool:
+            for name, value in others:
+                if members.get(name, MISSING) is not value:
+                    return False
+            try:
+                return type(kind) is meta and kind.__bases__ is bases and members == before
+            except Exception:  # from the `==` of a new member, such as an array
+                return False
+
+        self._checks.append(is_unchanged)
 
     def instance(self, instance: Any, slots: list[types.MemberDescriptorType]) -> list[Any]:
         """It is held weakly if it can be, so it is free to die."""
@@ -129,13 +155,6 @@ def _takes_no_attributes(owner: Any) -> bool:
     if type(owner) is type:
         return all(kind.__flags__ & _IMMUTABLE_TYPE for kind in owner.__mro__)
     return type(owner) is types.BuiltinFunctionType
-
-
-def _holds(cell: types.CellType, value: Any) -> bool:
-    try:
-        return cell.cell_contents is value
-    except ValueError:
-        return value is MISSING
 
 
 def _is_still(holder: Callable[[], Any], kind: type, attributes: Any) -> bool:

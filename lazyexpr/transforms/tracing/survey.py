@@ -175,7 +175,8 @@ class Survey:
         if callable(target := scope.outer.get(owner or "")) and library.is_library_code(target):
             raise UnwatchableError(f"it sets an attribute of {target.__name__}")
         self.name([name])
-        self._optional.add(name)
+        if not scope.is_self(owner):  # an instance is watched whole
+            self._optional.add(name)
         self._ask(questions.asked_by_assigning(name), owner, scope)
 
     def _ask(
