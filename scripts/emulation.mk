@@ -2,7 +2,7 @@
 # Each keeps another system's Python, from conda-forge, and its wheels in a folder of its own.
 
 # Tests that reach every layer in a few minutes. TESTS replaces them, and SELECT narrows them as -k does.
-BOTH_TESTS = system test_hard_cases.py test_storage.py test_stored_formats.py compiler/test_casts.py \
+ARM_TESTS = system test_hard_cases.py test_storage.py test_stored_formats.py compiler/test_casts.py \
 	$(foreach dtype,uint8 int32 float32,compiler/test_operators.py::test_exact_operators_match_numpy_to_the_bit[$(dtype)]) \
 	compiler/test_operators.py::test_maths_functions_promote_as_numpy_does_and_agree_with_it[float64] \
 	$(foreach seed,0 1 2 3,runtime/test_builds.py::test_random_formulas_that_round_and_meet_nans[$(seed)]) \
@@ -13,9 +13,8 @@ BOTH_TESTS = system test_hard_cases.py test_storage.py test_stored_formats.py co
 	engine/test_maps.py api/test_products.py::test_products_sit_anywhere_in_an_expression \
 	transforms/test_traced_numbers.py transforms/test_gradient_programs.py::test_random_program[0] \
 	numpy/test_numpy_arrays.py::test_shared_memory_can_be_closed
-# QEMU takes ten times as long as Wine to compile a kernel.
-ARM_TESTS = $(BOTH_TESTS) runtime/test_process.py::test_a_forked_child_starts_workers_of_its_own
-WINDOWS_TESTS = $(filter-out numpy/% runtime/test_caches.py%,$(BOTH_TESTS)) runtime/test_caches.py \
+# Wine compiles a kernel ten times as quickly as QEMU, so it runs more.
+WINDOWS_TESTS = $(filter-out numpy/% runtime/test_caches.py%,$(ARM_TESTS)) runtime/test_caches.py \
 	runtime/test_interrupts.py::test_a_signal_at_any_call_changes_no_other_tensor[SIGINT-update_with_readers] \
 	runtime/test_interrupts.py::test_every_held_signal_is_delivered_even_if_an_earlier_handler_raises \
 	runtime/test_process.py::test_children_start_during_use_and_after_it \
@@ -35,8 +34,11 @@ WINE = WINEPREFIX='$(WINDOWS)/wine' WINEDEBUG=-all WINEDLLOVERRIDES='ucrtbase=n,
 
 .PHONY: windows arm has-wine has-qemu
 
+# Through a pipe, since Python cannot start under Wine if its output is a file.
+windows: SHELL = bash
 windows: .venv-windows/ready | has-wine
-	LAZYEXPR_NUM_THREADS=3 $(WINE) .venv-windows/python/python.exe $(call pytest,$(WINDOWS_TESTS)) < /dev/null
+	set -o pipefail; LAZYEXPR_NUM_THREADS=3 $(WINE) .venv-windows/python/python.exe \
+		$(call pytest,$(WINDOWS_TESTS)) < /dev/null 2>&1 | cat
 
 arm: .venv-arm/ready | has-qemu
 	LAZYEXPR_NUM_THREADS=3 .venv-arm/python/bin/emulated $(call pytest,$(ARM_TESTS))

@@ -2,6 +2,7 @@
 
 import itertools
 
+import mpmath
 import numpy as np
 import pytest
 import scipy.special
@@ -11,8 +12,8 @@ import lazyexpr as lx
 from lazyexpr.compiler.operators import OPERATORS as TABLE
 from lazyexpr.compiler.operators.special_functions import SPECIAL_FUNCTIONS
 from lazyexpr.dtypes import SUPPORTED
-from tests.real_errors import BINARY, UNARY, by_numpy
-from tests.ulp import assert_within, ulp_error
+from tests.real_errors import BINARY, MPMATH, UNARY, by_numpy
+from tests.ulp import LONG_DOUBLE_IS_WIDER, assert_within, ulp_error
 
 OPERATORS = {name: entry for name, entry in TABLE.items() if "philox" not in name}  # see test_random.py
 APPROXIMATED = [*UNARY, *BINARY, "float_power"]
@@ -122,6 +123,10 @@ def test_maths_functions_promote_as_numpy_does_and_agree_with_it(dtype):
         assert got.dtype == want.dtype, name
         if want.dtype.kind == "f":
             true = by_numpy(name, *(x.astype(float) for x in operands))
+            if name == "logaddexp" and not LONG_DOUBLE_IS_WIDER:  # NumPy's formula cancels near zero
+                for place in np.flatnonzero((abs(true) < 1) & (true != 0)):
+                    with mpmath.workprec(200):
+                        true[place] = MPMATH[name](*(mpmath.mpf(float(x[place])) for x in operands))
             assert_within(4, ulp_error(got, true), [np.full(got.size, name), *operands])
         else:
             assert_identical(got, want, name, operands)
