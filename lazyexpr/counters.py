@@ -92,6 +92,12 @@ def count_reason(reason: str) -> None:
         active.note(reason)
 
 
+def count_trace() -> None:
+    totals.traces += 1
+    if active := profiler():
+        active.note("new plan: fuse traced the function")
+
+
 def count_copy(reason: str) -> None:
     totals.copies += 1
     count_reason(f"copy: {reason}")

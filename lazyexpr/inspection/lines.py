@@ -72,6 +72,8 @@ class LineProfile:
             )
             return f"{work}: {self._commonest(NEW_PLAN).removeprefix(NEW_PLAN) or 'first run'}"
         headings = ["fuse ", "copy: ", "forced: ", "cut: ", "fallback: "]
+        if self.reasons[self._commonest(NEW_PLAN)] > 1 and preparing > self.kernel_seconds:
+            headings.insert(0, NEW_PLAN)
         if self.numpy_seconds > self.kernel_seconds:
             headings.insert(0, "fallback: ")
         return next(filter(None, map(self._commonest, headings)), "")

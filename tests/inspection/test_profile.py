@@ -66,6 +66,17 @@ def test_a_recompile_in_a_loop_comes_first():
     assert row.compiles == 6 and row.reasons["new plan: its operations differ"] == 5
 
 
+def test_a_fused_function_that_is_traced_in_a_loop_comes_first():
+    x, head = np.ones(100), lx.fuse(lambda x, count: x[:count] * 2)
+
+    def program():
+        for count in range(2, 60):
+            head(x, count)
+
+    row = assert_first_row(program, "head(x, count)", "fuse traced the function", warm=False)
+    assert row.reasons == {"new plan: fuse traced the function": 58}
+
+
 def test_a_forced_evaluation_comes_first():
     x = tensor(500_000)
 

@@ -10,7 +10,7 @@ import numpy as np
 from lazyexpr.api.core.kinds import as_numpys
 from lazyexpr.api.core.trees import is_branch, leaves
 from lazyexpr.api.tensor import Tensor
-from lazyexpr.counters import totals
+from lazyexpr.counters import count_trace, spends
 from lazyexpr.engine import failures, recording
 from lazyexpr.engine.numbers import WEAK, Formulas
 from lazyexpr.expression.node import reachable
@@ -45,6 +45,7 @@ class Variant(NamedTuple):
         return not self.frozen or all(arrays[place].tobytes() == data for place, data in self.frozen)
 
 
+@spends("planning")
 def traced(function: Callable[..., Any], state: State, arguments: Arguments) -> Variant:
     """Has no effect on the arguments, or on anything else that the function can reach."""
     try:
@@ -55,7 +56,7 @@ def traced(function: Callable[..., Any], state: State, arguments: Arguments) -> 
     for reach in tracer.reaches:
         attempts.append(variant := tracer.attempt(reach))
         if not isinstance(variant.outcome, Refusal):
-            totals.traces += 1
+            count_trace()
             return variant
         if variant.outcome.is_final:
             break
