@@ -1,16 +1,17 @@
 """A view as the text that would take it, such as `[1:-1, ::2]` or `.T`, recovered from its strides."""
 
 import contextlib
+import itertools
 
 from lazyexpr.expression import views
-from lazyexpr.expression.layout import Layout, broadcast_strides
+from lazyexpr.expression.layout import Layout, broadcast_strides, dense
 from lazyexpr.inspection.source import Source
 
 
 def view_text(base: Layout, view: Layout, offset: int, source: Source | None) -> str:
     if view.dtype != base.dtype:
         if base.dtype.kind != "c" or 2 * view.dtype.itemsize != base.dtype.itemsize:
-            return f".view({view.dtype.name})"
+            return _retyped(base, view, offset)
         within = offset % base.dtype.itemsize
         rest = view_text(views.complex_part(base), view, offset - within, source)
         return (".imag" if within else ".real") + rest
@@ -32,6 +33,18 @@ def view_text(base: Layout, view: Layout, offset: int, source: Source | None) ->
     else:
         name = "reshape" if view.size == base.size else "as_strided"
     return f".{name}({', '.join(map(str, view.shape))})"
+
+
+def _retyped(base: Layout, view: Layout, offset: int) -> str:
+    """A view with another dtype, as of a snapshot, which is plain bytes. Its strides suggest a shape."""
+    text, itemsize = f".view({view.dtype.name})", view.dtype.itemsize
+    if base.ndim != 1 or not base.c_contiguous or base.nbytes % itemsize:
+        return text
+    steps = sorted({abs(stride) for stride in view.strides if abs(stride) > itemsize}, reverse=True)
+    edges = [base.nbytes, *steps[: max(view.ndim - 1, 0)], itemsize]
+    shape = tuple(-(-outer // inner) for outer, inner in itertools.pairwise(edges))
+    text += f".reshape{shape}" if shape[1:] else ""
+    return text + view_text(dense(shape, view.dtype, view.device), view, offset, None)
 
 
 def _sliced(base: Layout, view: Layout, offset: int) -> str | None:

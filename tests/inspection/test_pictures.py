@@ -151,6 +151,18 @@ def test_a_later_statement_reads_what_an_earlier_one_wrote():
     assert f"{names['written to u[1:]']} -> {names['u + 1.0']}" in picture.source
 
 
+def test_a_fused_call_s_picture_has_its_parameters_views_and_updates():
+    @lx.fuse
+    def step(grid):
+        around = grid[2:] + grid[:-2]
+        grid[1:-1] += around
+
+    plan = step.explain(np.ones((40, 8)))
+    text = " ".join(titles(plan.graph()))
+    assert "written to grid[1:-1]" in text and "[2:] + " in text and "[:-2]" in text
+    assert len({line for kernel in plan.kernels for line in kernel.lines}) == 2
+
+
 def test_a_long_loop_of_small_statements_stops_recording_lines_until_another_runs():
     a = tensor(3, 1, 7)
     for _ in range(1001):

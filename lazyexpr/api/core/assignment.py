@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lazyexpr import callers
 from lazyexpr.api.core.callbacks import is_symbolic
 from lazyexpr.api.core.handle import (
     CAST,
@@ -204,5 +205,7 @@ def deliver(node: Node, out: Any, name: str, broadcasts: bool = True) -> Tensor:
             raise TypeError(
                 f"Cannot cast {name} output from {have.dtype} to {want.dtype} with casting rule 'same_kind'"
             )
+    if callers.keeps_origins and not node.origin:
+        node.origin = callers.origin()
     store(destination, node)
     return out  # type: ignore[no-any-return]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lazyexpr import callers
 from lazyexpr.api.core.kinds import as_numpys
 from lazyexpr.api.core.trees import is_branch, leaves
 from lazyexpr.api.tensor import Tensor
@@ -48,6 +49,7 @@ class Variant(NamedTuple):
 @spends("planning")
 def traced(function: Callable[..., Any], state: State, arguments: Arguments) -> Variant:
     """Has no effect on the arguments, or on anything else that the function can reach."""
+    callers.keeps_origins = True  # for `explain`
     try:
         tracer = _Tracer(function, state, arguments)
     except Refusal as refusal:
