@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lazyexpr as lx
-from tests.checks import assert_same, noise
+from tests.checks import assert_like_numpy, assert_same, noise
 from tests.fuzz.thresholds import lowered
 
 TABLES = {
@@ -43,3 +43,32 @@ def test_a_carried_row_keeps_left_to_right_order(dtype):
 @pytest.mark.parametrize("shape", [(1000, 1000), (16, 2, 100_000)], ids=["one thread", "too wide"])
 def test_a_row_is_not_carried_where_that_would_lose(shape):
     assert len(kernels_of(lx.empty(shape).cumsum(axis=-2).cumsum(axis=-1))) == 2
+
+
+@pytest.mark.parametrize("count", [2, 3, 4])
+@pytest.mark.parametrize("dtype", ["?", "u1", "f2", ">i4", "f8", "c8"])
+def test_short_rows_move_in_whole_registers(dtype, count):
+    a, b = (np.random.default_rng(0).integers(0, 4, shape).astype(dtype) for shape in ((403, count), count))
+    (kernel,) = kernels_of(lx.asarray(a, copy=True) * lx.asarray(b, copy=True))
+    assert kernel.ir.count("(interleaved)") == 2
+    assert_like_numpy(lx, lambda xp, a, b: a * b, a, b)
+
+
+def test_short_rows_in_place_and_in_part():
+    def program(xp, a):
+        a /= a.max(axis=1, keepdims=True)
+        a[:, :2] += a[0, 1:]
+        return a[::-1] * a[1]
+
+    assert_like_numpy(lx, program, noise((403, 3)))
+
+
+@pytest.mark.parametrize("start", [0, 1, 4, 16])
+def test_streamed_rows_at_any_address(start):
+    a = noise((403, 3), "f4")
+    memory = lx.zeros(a.size + 32, "f4")
+    with lowered("streaming"):
+        x = lx.asarray(a, copy=True)
+        assert kernels_of(x * x[0])[0].ir.count("(streaming)") == 2
+        memory[start : start + a.size].reshape(a.shape)[...] = x * x[0]
+    assert_same(memory, np.pad((a * a[0]).ravel(), (start, 32 - start)))

@@ -42,8 +42,8 @@ LOW = {
     "keeping": {"compiler.plan.keeping._WORTH_KEEPING": 1},
     "long_sums": {"compiler.plan.sequence._SHORT_SWEEP": 1},
     "streaming": {
-        "compiler.plan.cpu_schedule._STREAMING_BYTES": 1,
-        "compiler.plan.cpu_schedule._STREAMING_ROW_BYTES": 64,
+        "compiler.plan.cpu_traffic._STREAMING_BYTES": 1,
+        "compiler.plan.cpu_traffic._STREAMING_ROW_BYTES": 64,
     },
     "regions": {"compiler.plan.regions.WORTH_DIVIDING": 1, "compiler.plan.regions._WIDE": 4},
     "threads": {"runtime.cpu._THREADED_WORK": 1, "runtime.threads.count": 3},

@@ -77,7 +77,9 @@ def test_nothing_outlives_a_change_to_the_source(run, tmp_path):
     run(SUM, **environment)
     assert run(SUM, **environment)[:2] == ["0", "0"]
     # This process runs the code from before its edit, so the next must not take over what it makes.
-    edit = f"with open({str(package / 'compiler' / 'operators' / 'table.py')!r}, 'a') as file: file.write('#')"
+    edit = (
+        f"with open({str(package / 'compiler' / 'operators' / 'table.py')!r}, 'a') as file: file.write('#')"
+    )
     assert run(edit + SUM, **environment)[:2] == ["1", "1"]
     assert run(SUM, **environment)[:2] == ["1", "1"]
     assert run(SUM, **environment)[:2] == ["0", "0"]

@@ -8,13 +8,13 @@ number of threads.
 import math
 
 from lazyexpr.compiler.ir.kernel import Mode
-from lazyexpr.compiler.plan import axes, lanes, terms
+from lazyexpr.compiler.plan import axes, cpu_traffic, lanes, terms
 from lazyexpr.compiler.plan.processor import SCRATCH_BYTES, Cpu
 from lazyexpr.compiler.plan.schedule import Schedule, round_up
 from lazyexpr.compiler.plan.shortcuts import with_shortcuts
 from lazyexpr.compiler.plan.split import Allocate, split
 from lazyexpr.compiler.plan.symbols import least, most
-from lazyexpr.compiler.plan.terms import ROOT, Cut, LoopTree, Nest, Term, in_order
+from lazyexpr.compiler.plan.terms import ROOT, Cut, LoopTree, Nest, in_order
 from lazyexpr.dtypes import BOOL
 
 _SHORT_ROWS = 32  # this many elements inside the lanes make a sweep, not rows of their own
@@ -28,8 +28,6 @@ _BRIEF_COARSER = 16  # how much more is worth sharing out, where a step only fol
 _CHEAP_TERM = 8  # in the units of Operator.cost
 _MOST_PARTIAL_RESULTS = 4096  # for each row, so that memory does not grow with its length
 _SCAN_TILE_BYTES = 1 << 16
-_STREAMING_BYTES = 1 << 24
-_STREAMING_ROW_BYTES = 1 << 12
 _STRIP_BYTES = 1 << 10, 1 << 13
 _TRANSPOSED_TILE_BYTES = 2048  # along the lanes; the other side is a quarter of that
 
@@ -69,7 +67,8 @@ def schedule(nest: Nest, hardware: Cpu, allocate: Allocate) -> list[Schedule]:
         if not lane_rows and not lanes.has_scattered(plan.tree, lane_axes):
             plan.lanes = _lane_count(plan.tree, lane_axes & plan.tree.paths.keys(), hardware.vector_bytes)
     _tile_rows(plan, rows, hardware.threads)
-    plan.streamed = {write.origin for write in plan.nest.writes if _streams(plan, write)}
+    plan.interleaved = cpu_traffic.interleaved(plan)
+    plan.streamed = cpu_traffic.streamed(plan)
     return [plan, *following]
 
 
@@ -79,19 +78,6 @@ def _require_no_wait_for_a_total(tree: LoopTree) -> None:
         for term in reversed(list(in_order(term for term in tree.terms if term.axes))):
             if isinstance(term.op, terms.Fold) and not term.axes:
                 raise Cut([term], "the kernel that reads it could not share its work among threads")
-
-
-def _streams(plan: Schedule, write: Term) -> bool:
-    """Streaming stores pay for a result beyond the cache, but only where they fill whole lines."""
-    assert isinstance(write.op, terms.Write)
-    extents, itemsize = plan.nest.extents, write.dtype.itemsize
-    if not write.axes & plan.modes.keys():
-        return False
-    if math.prod(extents[axis] for axis in write.axes) * itemsize < _STREAMING_BYTES:
-        return False
-    (axis,) = write.axes & plan.modes.keys()
-    rows_are_aligned = all(step % 64 == 0 for other, step in write.op.offset.steps.items() if other != axis)
-    return rows_are_aligned or (axis == write.home and extents[axis] * itemsize >= _STREAMING_ROW_BYTES)
 
 
 def _partner_last(tree: LoopTree, lane_row: int, rows: list[int]) -> list[int]:

@@ -16,6 +16,7 @@ _LATENCY = 4
 _FEW_ROWS = 4  # of a recurrence, which do better on a thread each than in the lanes of one
 _REDUCTION_ACROSS_LANES = 10
 _RAGGED_READ, _RAGGED_WRITE = 2, 12
+_LONGEST_INTERLEAVED = 4  # elements; the shuffles grow with its square
 _DISTANT_BYTES = 1024  # from this stride on, gathered lanes compete for the same cache sets
 
 
@@ -66,6 +67,18 @@ def is_transposed_in_passing(tree: LoopTree, term: Term, axis: int) -> bool:
     assert isinstance(op, terms.Read | terms.Write)
     is_affine = len(term.operands) == isinstance(op, terms.Write)
     return is_affine and abs(op.offset.step(term.loop)) == op.dtype.itemsize
+
+
+def is_interleaved(tree: LoopTree, term: Term, axis: int) -> bool:
+    """Whether it takes short rows whole, and lanes along `axis` find those one after another."""
+    op = term.op
+    if not isinstance(op, terms.Read | terms.Write) or len(term.operands) > isinstance(op, terms.Write):
+        return False
+    if term.home == ROOT or term.home in tree.recurrent or tree.parent(term.home) != axis:
+        return False
+    row, size = tree.extents[term.home], op.dtype.itemsize
+    is_short = size <= 8 and row <= _LONGEST_INTERLEAVED
+    return is_short and op.offset.step(term.home) == size and op.offset.step(axis) == row * size
 
 
 def is_lone_row(tree: LoopTree, axis: int) -> bool:
@@ -120,6 +133,8 @@ def _cost_in_lanes(tree: LoopTree, axis: int, vector_bytes: int) -> float:
         if isinstance(op, terms.Read | terms.Write) and axis in term.axes:
             if is_transposed_in_passing(tree, term, axis):
                 each = width / 2
+            elif extent >= 4 * width and is_interleaved(tree, term, axis):
+                each = 2 * tree.extents[term.home]
             elif is_scattered(term, axis):
                 distant = abs(op.offset.step(axis)) >= _DISTANT_BYTES
                 each = width * (1.3 if isinstance(op, terms.Read) else 1.6) * (3 if distant else 1)
