@@ -17,9 +17,11 @@ _mirror      looks each name up in NumPy when it is first used
 import typing as _typing
 
 from lazyexpr.numpy import _methods, _mirror
+from lazyexpr.runtime import pool as _pool
 
 if _typing.TYPE_CHECKING:  # a program that was written for NumPy goes on being checked as one
     from numpy import *  # noqa: F403
 
+_pool.keep_heap_warm()
 _methods.install()
 _mirror.fill(globals(), "numpy")

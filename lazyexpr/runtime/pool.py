@@ -77,6 +77,15 @@ def _give_back(buffer: Buffer) -> None:
         _trim(limit)
 
 
+def keep_heap_warm() -> None:
+    """Let NumPy's own temporaries reuse their pages, as the pool lets ours.
+
+    glibc gives back the top of its heap once that passes twice the largest block that it has seen freed.
+    A loop whose temporaries happen to lie there faults them in at every turn, and takes five times as long.
+    """
+    np.empty(2 * _KEPT_WARM, U8)
+
+
 def release_memory() -> None:
     """Return the idle buffers that lazyexpr keeps for reuse to the operating system."""
     _idle.clear()
