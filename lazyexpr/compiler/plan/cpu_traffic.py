@@ -8,7 +8,7 @@ from lazyexpr.compiler.plan.schedule import Schedule
 from lazyexpr.compiler.plan.terms import Term
 
 _STREAMING_BYTES = 1 << 24
-_STREAMING_ROW_BYTES = 1 << 12
+_STREAMING_ROW_BYTES = 1 << 11
 
 
 def interleaved(plan: Schedule) -> set[Term]:

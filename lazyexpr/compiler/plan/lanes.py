@@ -16,7 +16,7 @@ _LATENCY = 4
 _FEW_ROWS = 4  # of a recurrence, which do better on a thread each than in the lanes of one
 _REDUCTION_ACROSS_LANES = 10
 _RAGGED_READ, _RAGGED_WRITE = 2, 12
-_LONGEST_INTERLEAVED = 4  # elements; the shuffles grow with its square
+_LONGEST_INTERLEAVED = 16  # elements; the shuffles grow with its square
 _DISTANT_BYTES = 1024  # from this stride on, gathered lanes compete for the same cache sets
 
 
@@ -134,7 +134,7 @@ def _cost_in_lanes(tree: LoopTree, axis: int, vector_bytes: int) -> float:
             if is_transposed_in_passing(tree, term, axis):
                 each = width / 2
             elif extent >= 4 * width and is_interleaved(tree, term, axis):
-                each = 2 * tree.extents[term.home]
+                each = 1 + min(tree.extents[term.home], width)  # the shuffles for one register
             elif is_scattered(term, axis):
                 distant = abs(op.offset.step(axis)) >= _DISTANT_BYTES
                 each = width * (1.3 if isinstance(op, terms.Read) else 1.6) * (3 if distant else 1)

@@ -1,4 +1,4 @@
-"""Rows of two to four elements, such as pixels or points, with a row in each lane.
+"""Rows of a few elements, such as pixels or points, with a row in each lane.
 
 The rows of a whole group of lanes lie together. So they move in whole registers and are sorted by
 shuffles, and the loop along them finds each of its steps on the stack.
@@ -56,9 +56,10 @@ class Columns:
         is_store = isinstance(use, ir.Store)
         start = self._lowering.place(use.access)[0].pointer.offset(-size * (count - 1) * is_store)
         bits, streaming = np.dtype(f"u{size}"), isinstance(use, ir.Store) and use.streaming
-        for first in range(0, self._rows, side):
-            in_array = [start.offset((first * count + k * side) * size) for k in range(count)]
-            on_stack = [self._memory.offset((k * self._rows + first) * size) for k in range(count)]
+        number = self._lowering.number
+        with self._lowering.builder.count(number(0), self._rows, side) as first:
+            in_array = [start.offset(first * (count * size) + k * side * size) for k in range(count)]
+            on_stack = [self._memory.offset(first * size + k * self._rows * size) for k in range(count)]
             sources, destinations = (on_stack, in_array) if is_store else (in_array, on_stack)
             registers = [pointer.load(bits, side) for pointer in sources]
             for k, pointer in enumerate(destinations):
@@ -69,10 +70,11 @@ class Columns:
 def _picked(registers: Sequence[Value], order: Sequence[int]) -> Value:
     """Lanes that are numbered across all the registers. An instruction can pick from only two."""
     side = len(order)
-    result, picks = registers[0], [source % side for source in order]
-    for number, register in enumerate(registers[1:], 1):
+    first, *others = sorted({source // side for source in order})
+    result, picks = registers[first], [source % side for source in order]
+    for number in others or [first]:
         picks = [
             side + x % side if x // side == number else pick for x, pick in zip(order, picks, strict=True)
         ]
-        result, picks = result.shuffle(picks, register), list(range(side))
+        result, picks = result.shuffle(picks, registers[number]), list(range(side))
     return result

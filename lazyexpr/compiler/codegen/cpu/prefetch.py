@@ -20,6 +20,7 @@ from lazyexpr.compiler.ssa import Value, select
 _LONGEST_ROW = 1 << 16  # bytes; a longer one would push the present row out of the cache
 _STEPS_AHEAD = 16
 _BYTES_AHEAD = 4096
+_STRIP_ROWS_AHEAD = 4
 
 
 class NextRow(NamedTuple):
@@ -41,6 +42,7 @@ class Prefetcher:
             [*_next_rows(kernel), *_inside_lanes(kernel)]
         )
         self._covered = {fetch.access for fetches in self._fetches.values() for fetch in fetches}
+        self._strip_sweeps = dict(_strip_sweeps(kernel))
 
     def before(self, body: Sequence[ir.Statement]) -> None:
         """Emit whatever this loop body should fetch."""
@@ -58,11 +60,16 @@ class Prefetcher:
     def _further_along(self, access: ir.Access) -> None:
         lowering = self._lowering
         if access.interleaved or is_dense(access, lowering.lanes.axis):
-            pointer = lowering.place(access)[0].pointer.offset(_BYTES_AHEAD)
+            pointer = lowering.place(access)[0].pointer.offset(self._lead(access))
             nbytes = lowering.lanes.width * access.dtype.itemsize
             if access.interleaved:  # each step along the rows fetches its own share of them
                 pointer = pointer.offset(lowering.positions[access.offset.steps[-1][0]] * nbytes)
             self._target.prefetch(pointer, nbytes)
+
+    def _lead(self, access: ir.Access) -> Value | int:
+        """A strip comes to the rows below before it would come to the end of its own."""
+        sweep = self._strip_sweeps.get(access)
+        return _BYTES_AHEAD if sweep is None else self._step(access, sweep) * _STRIP_ROWS_AHEAD
 
     def _next_row(self, access: ir.Access, row: int | None) -> Value:
         span = self._lowering.spans[self._lowering.lanes.axis]
@@ -108,6 +115,14 @@ def _inside_lanes(kernel: ir.Kernel) -> Iterator[tuple[int, list[Ahead]]]:
                 id(sweep.body),
                 [Ahead(access, sweep.axis) for access in loads if _moves(access, sweep.axis)],
             )
+
+
+def _strip_sweeps(kernel: ir.Kernel) -> Iterator[tuple[ir.Access, int]]:
+    for strip in _loops(ir.walk(kernel.body), ir.Mode.STRIP):
+        for sweep in _loops(ir.walk(strip.body), ir.Mode.SERIAL):
+            for load in sweep.body:
+                if isinstance(load, ir.Load) and _moves(load.access, sweep.axis):
+                    yield load.access, sweep.axis
 
 
 def is_dense(access: ir.Access, axis: int) -> bool:
