@@ -54,6 +54,16 @@ def test_short_rows_move_in_whole_registers(dtype, count):
     assert_like_numpy(lx, lambda xp, a, b: a * b, a, b)
 
 
+@pytest.mark.parametrize(("dtype", "count"), [("u1", 5), ("i2", 9), ("f4", 10), ("f4", 16), ("f8", 6)])
+def test_rows_of_more_elements_than_a_shuffle_has_sources(dtype, count):
+    def program(xp, a):
+        return a.max(axis=1, keepdims=True) - xp.cumsum(a, axis=1, dtype=a.dtype)
+
+    a = np.random.default_rng(0).integers(0, 99, (403, count)).astype(dtype)
+    assert "(interleaved)" in kernels_of(program(lx, lx.asarray(a, copy=True)))[0].ir
+    assert_like_numpy(lx, program, a)
+
+
 def test_short_rows_in_place_and_in_part():
     def program(xp, a):
         a /= a.max(axis=1, keepdims=True)
