@@ -10,6 +10,7 @@ HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", "THP_MEM_ALLOC_ENABLE"
 SECTIONS = [
     "race",
     "awkward",
+    "cached",
     "bandwidth",
     "overhead",
     "start",
@@ -43,13 +44,14 @@ def main():
     from lx_gpu_check.awkward import AWKWARD
     from lx_gpu_check.workloads import WORKLOADS
 
-    def racing(workloads):
+    def racing(workloads, **timing):
         if chosen := [w for w in workloads if not options.only or w.name in options.only.split(",")]:
-            race.race(chosen, options.peers.split(","))
+            race.race(chosen, options.peers.split(","), **timing)
 
     sections = {
         "race": lambda: racing(WORKLOADS),
         "awkward": lambda: racing(AWKWARD),
+        "cached": lambda: racing([race.shrunk(w, 64) for w in WORKLOADS], repeats=100),
         "bandwidth": costs.bandwidth,
         "overhead": costs.overhead,
         "start": costs.start_up,

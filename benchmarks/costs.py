@@ -5,6 +5,7 @@ import statistics
 import subprocess
 import sys
 import tracemalloc
+from functools import partial
 
 import numpy as np
 
@@ -45,26 +46,28 @@ def update(out, a, b, c):
     out[...] = a * b + c
 
 
-def overhead():
-    def rows():
-        fused = lx.fuse(update)
-        for size in (100, 30_000):
-            w, x, y, z = arrays = [np.random.default_rng(seed).random(size) for seed in range(4)]
-            out, a, b, c = (lx.asarray(array, copy=True) for array in arrays)
-            calls = {
-                "numpy": lambda w=w, x=x, y=y, z=z: update(w, x, y, z),
-                "lazy": lambda out=out, a=a, b=b, c=c: update(out, a, b, c),
-                "fused": lambda out=out, a=a, b=b, c=c: fused(out, a, b, c),
-                "ndarrays": lambda w=w, x=x, y=y, z=z: fused(w, x, y, z),
-            }
-            times = per_call(calls, 200 if size == 100 else 30, rounds=150)
-            yield [
-                str(size),
-                *(f"{each * 1e6:.1f} ({each / times['numpy']:.2f}x)" for each in times.values()),
-            ]
+def total(out, a, b, c):
+    return float((a * b).sum())
 
+
+def overhead():
+    def row(label, function, size):
+        arrays = [np.random.default_rng(seed).random(size) for seed in range(4)]
+        tensors, fused = [lx.asarray(array, copy=True) for array in arrays], lx.fuse(function, strict=True)
+        calls = {
+            "numpy": partial(function, *arrays),
+            "lazy": partial(function, *tensors),
+            "fused": partial(fused, *tensors),
+            "ndarrays": partial(fused, *arrays),
+        }
+        times = per_call(calls, 200 if size == 100 else 30, rounds=150)
+        cells = (f"{each * 1e6:.1f} ({each / times['numpy']:.2f}x)" for each in times.values())
+        return [label, f"{size:,}", *cells]
+
+    statements = {"`out[...] = a*b + c`": update, "`float((a*b).sum())`": total}
     table(
-        ["µs for `out[...] = a*b + c`", "NumPy", "lazyexpr", "`@fuse`, tensors", "`@fuse`, ndarrays"], rows()
+        ["µs", "elements", "NumPy", "tensors", "`fuse`, tensors", "`fuse`, ndarrays"],
+        (row(*statement, size) for statement in statements.items() for size in (100, 30_000)),
     )
 
 

@@ -38,7 +38,7 @@ def expressions(rng):
     x, i = rng.random((2000, 2000), np.float32), rng.integers(0, 2000, 2000)
     for text in EXPRESSIONS:
         function = eval(f"lambda xp, x, i: {text}")
-        ours = partial(function, lx, lx.asarray(x), lx.asarray(i))
+        ours = partial(function, lx, lx.asarray(x, copy=True), lx.asarray(i, copy=True))
         np.testing.assert_array_equal(ours(), function(np, x, i))
         yield row(text.replace("xp.", ""), partial(function, np, x, i), ours)
 
@@ -47,7 +47,7 @@ def recurrences(rng):
     for dtype in (np.float64, np.float32):
         b = rng.random(10**7, dtype)
         theirs = partial(scipy.signal.lfilter, np.array([1], dtype), np.array([1, -0.99], dtype), b)
-        ours = partial(lx.linear_recurrence, 0.99, lx.asarray(b))
+        ours = partial(lx.linear_recurrence, 0.99, lx.asarray(b, copy=True))
         np.testing.assert_allclose(ours(), theirs(), rtol=1000 * np.finfo(dtype).eps)
         yield row(b.dtype.name, theirs, ours)
 

@@ -1,5 +1,7 @@
 """The workloads, side by side with the peers. Every library returns fresh results on all cores."""
 
+import dataclasses
+import math
 import statistics
 
 import numpy as np
@@ -16,45 +18,60 @@ def error(results, reference):
     )
 
 
-def race(workloads, peer_names):
-    ratios, unpooled, first_calls = {}, [], []
+def shrunk(workload, factor):
+    """With that many times fewer elements in each large array, taken from its long axes."""
+
+    def smaller(shape):
+        long = [extent * 4 >= max(shape) and math.prod(shape) >= 1 << 19 for extent in shape]
+        return tuple(
+            round(extent / factor ** (1 / sum(long))) if is_long else extent
+            for extent, is_long in zip(shape, long, strict=True)
+        )
+
+    return dataclasses.replace(workload, shapes=tuple(map(smaller, workload.shapes)))
+
+
+def other_ways(w, inputs, on_tensors):
+    def without_pool():
+        lx.release_memory()
+        return on_tensors()
+
+    return {
+        "`fuse`": peers.fused_runner(w, inputs),
+        "shared": peers.lazyexpr_runner(w, inputs, copy=None),
+        "pool off": without_pool,
+    }
+
+
+def race(workloads, peer_names, repeats=4):
+    ratios, first_calls = {}, []
+
+    def row(w):
+        inputs = w.inputs(np.random.default_rng(0))
+        on_tensors = peers.lazyexpr_runner(w, inputs)
+        first = seconds(on_tensors)
+        ours = {"ratio": on_tensors, **other_ways(w, inputs, on_tensors)}
+        reference = w.run(np, *[a.astype(np.float64) for a in inputs])
+        for call in ours.values():
+            if not error(call(), reference) < (1e-4 if w.dtype == np.float32 else 1e-10):
+                raise SystemExit(f"{w.name}: wrong result")
+        theirs = {name: call for name in peer_names if (call := peers.PEERS[name](w, inputs))}
+        for call in theirs.values():
+            call()
+        times = in_turns(ours | theirs, repeats=repeats)
+        ratios[w.name] = [min(times[name] for name in theirs) / times[way] for way in ours]
+        first_calls.append(first - times["ratio"])
+        return [
+            w.name,
+            *(f"{times[name] * 1e3:.3g}" if name in times else "" for name in ("ratio", *peer_names)),
+            *(f"{ratio:.2f}" for ratio in ratios[w.name]),
+            f"{first_calls[-1] * 1e3:.0f}",
+        ]
 
     def rows():
-        for w in workloads:
-            inputs = w.inputs(np.random.default_rng(0))
-            ours = peers.lazyexpr_runner(w, inputs)
-            first = seconds(ours)
-            reference = w.run(np, *[a.astype(np.float64) for a in inputs])
-            if not error(ours(), reference) < (1e-4 if w.dtype == np.float32 else 1e-10):
-                raise SystemExit(f"{w.name}: wrong result")
-            theirs = {name: call for name in peer_names if (call := peers.PEERS[name](w, inputs))}
-            for call in theirs.values():
-                call()
+        yield from map(row, workloads)
+        means = (f"{statistics.geometric_mean(column):.2f}" for column in zip(*ratios.values(), strict=True))
+        median = f"{statistics.median(first_calls) * 1e3:.0f} (median)"
+        yield ["geometric mean", "", *[""] * len(peer_names), *means, median]
 
-            def without_pool(ours=ours):
-                lx.release_memory()
-                ours()
-
-            times = in_turns({"lazyexpr": ours, **theirs, "unpooled": without_pool})
-            best = min(times[name] for name in theirs)
-            ratios[w.name] = best / times["lazyexpr"]
-            unpooled.append(best / times["unpooled"])
-            first_calls.append(first - times["lazyexpr"])
-            cells = [
-                f"{times[name] * 1e3:.1f}" if name in times else "" for name in ("lazyexpr", *peer_names)
-            ]
-            yield [
-                w.name,
-                *cells,
-                f"{ratios[w.name]:.2f}",
-                f"{unpooled[-1]:.2f}",
-                f"{first_calls[-1] * 1e3:.0f}",
-            ]
-
-    table(["ms", "lazyexpr", *peer_names, "ratio", "ratio, pool off", "first call adds"], rows())
-    worst = min(ratios, key=ratios.get)
-    print(
-        f"{statistics.geometric_mean(ratios.values()):.2f}x the fastest peer (geometric mean); "
-        f"worst {worst}, {ratios[worst]:.2f}x; {statistics.geometric_mean(unpooled):.2f}x with the pool off; "
-        f"a first call adds {statistics.median(first_calls) * 1e3:.0f} ms (median)"
-    )
+    table(["ms", "lazyexpr", *peer_names, "ratio", "`fuse`", "shared", "pool off", "first call adds"], rows())

@@ -15,7 +15,7 @@ FORMULAS = {
 
 
 def speed_ups(formula, arrays):
-    tensors = [lx.asarray(array) for array in arrays]
+    tensors = [lx.asarray(array, copy=True) for array in arrays]
     fused = lx.fuse(lambda a, b, c: formula(lx, a, b, c))
     calls = {
         "numpy": lambda: formula(np, *arrays),

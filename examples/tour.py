@@ -74,7 +74,7 @@ def cool(plate: lx.Tensor) -> None:
 
 
 def show(job: Callable[..., Any], *arrays: np.ndarray) -> None:
-    tensors = [lx.asarray(array) for array in arrays]  # these share the arrays' memory
+    tensors = [lx.asarray(array, copy=True) for array in arrays]
     expected = job(np, *arrays)
     expression = job(lx, *tensors)  # a graph: nothing has run yet
     names = dict(zip(list(inspect.signature(job).parameters)[1:], tensors, strict=True))
