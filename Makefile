@@ -2,13 +2,14 @@
 PYTHON ?= python3
 FUZZ ?= --statements 100000
 PYTHONS ?= python3.11 python3.12 python3.13 python3.14
+WITH ?= .venv/bin/python
 PARALLEL = -n auto --maxprocesses 8
 VERSION_TESTS = $(patsubst %,tests/%.py,compiler/test_operators compiler/test_casts compiler/test_generated_code \
 	compiler/test_cuda_ptx api/test_bfloat16 api/test_errors api/test_array_api api/test_numpy_protocols \
 	numpy/test_numpy_namespace numpy/test_numpy_arrays libraries/test_libraries runtime/test_cuda_exchange \
-	test_stored_formats inspection/test_explain)
+	runtime/test_cuda_runtime runtime/test_cuda_watchdog test_stored_formats inspection/test_explain)
 
-.PHONY: test demo lint fuzz soak sweep sample versions oldest reference wheel bench clean
+.PHONY: test demo lint fuzz soak sweep sample versions oldest reference wheel bench gpu-check clean
 .DELETE_ON_ERROR:
 
 test: .venv/has-test
@@ -44,6 +45,7 @@ wheel: | .venv/pyvenv.cfg
 	.venv/bin/python -m pip wheel --quiet --no-deps --wheel-dir dist .
 	.venv/bin/python -m zipfile --extract dist/*.whl build/unpacked
 	diff --recursive --exclude __pycache__ lazyexpr build/unpacked/lazyexpr
+	diff --recursive --exclude __pycache__ lx_gpu_check build/unpacked/lx_gpu_check
 
 # Every dependency at its lower bound, on the tests that lean most on NumPy, LLVM and the extras.
 oldest: .venv-oldest/ready
@@ -62,6 +64,10 @@ versions: .venv-oldest/ready
 bench: .venv-bench/ready
 	.venv-bench/bin/python -m benchmarks
 
+# WITH names an interpreter that has the dependencies already, and perhaps the peers. Nothing is then installed.
+gpu-check: $(if $(filter .venv/%,$(WITH)),.venv/has-cuda)
+	$(WITH) -m lx_gpu_check $(CHECK)
+
 clean:
 	rm -rf .venv .venv-* build dist *.egg-info .mypy_cache .pytest_cache .ruff_cache
 
@@ -72,7 +78,7 @@ clean:
 	.venv/bin/python -m pip install --quiet --editable .
 	touch $@
 
-.venv/has-test .venv/has-lint: .venv/has-%: pyproject.toml | .venv/pyvenv.cfg
+.venv/has-test .venv/has-lint .venv/has-cuda: .venv/has-%: pyproject.toml | .venv/pyvenv.cfg
 	.venv/bin/python -m pip install --quiet --editable '.[$*]'
 	touch $@
 
@@ -84,3 +90,5 @@ clean:
 	.venv-oldest/bin/python scripts/lower_bounds.py > $(@D)/constraints.txt
 	.venv-oldest/bin/python -m pip install --quiet --no-compile --constraint $(@D)/constraints.txt --editable '.[test]'
 	touch $@
+
+include scripts/emulation.mk

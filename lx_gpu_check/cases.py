@@ -159,6 +159,19 @@ def recurrence(xp, put, rng, size):
     return [np.array([*itertools.accumulate(xs, step, initial=0.0)][1:])] * 2
 
 
+@case()
+def histograms(xp, put, rng, size):
+    bins, x = put(rng.integers(0, 9, size)), put(rng.integers(-99, 99, size) / 4)
+    counts, _ = np.histogram(x, 20, (-20, 20))
+    return np.bincount(bins), np.bincount(bins, x), np.bincount(put(rng.integers(0, size, size))), counts
+
+
+@case()
+def masks_and_searches(xp, put, rng, size):
+    x, table = put(rng.standard_normal(size)), put(np.linspace(-2, 2, 77))
+    return (x * 2)[x > 0.5], *xp.nonzero(x < 0), xp.searchsorted(table, x)
+
+
 @case(4)
 def fuse_and_grad(xp, put, rng, size):
     x = put(rng.random(size))

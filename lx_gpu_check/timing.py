@@ -52,7 +52,10 @@ def reduced(workload):
             return min(rows, 9_000 // columns + 1), columns
         return (1100, 68) if workload.group != "map" else (132, 132)
 
-    return dataclasses.replace(workload, shapes=tuple(map(shrunk, workload.shapes)))
+    first, *others = workload.shapes
+    extents = dict(zip(first, shrunk(first), strict=True))  # so that the others still broadcast with it
+    shapes = shrunk(first), *(tuple(extents.get(extent, extent) for extent in shape) for shape in others)
+    return dataclasses.replace(workload, shapes=shapes)
 
 
 def check(workload, arrays, *answers):
@@ -78,7 +81,7 @@ def with_lazyexpr(workload, arrays, decorate=lambda function: function):
 def seconds(contender, repeats):
     """The best of several batches, each of which ends with a wait. The first may also compile."""
     best = float("inf")
-    for _ in range(BATCHES):
+    for _ in range(min(BATCHES, repeats)):
         began = time.perf_counter()
         for _ in range(repeats):
             results = contender.start()
@@ -93,7 +96,7 @@ def device_seconds(start, repeats):
     ballast = copier(BALLAST_BYTES * repeats)
     with gpu:
         began, ended = (driver.call("cuEventCreate", 0) for _ in range(2))
-    for _ in range(BATCHES):
+    for _ in range(min(BATCHES, repeats)):
         for _ in range(repeats // 2):
             ballast()
         gpu.enqueue("cuEventRecord", began)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from lx_gpu_check import cases, peers, timing, worker
+from lx_gpu_check.awkward import AWKWARD
 from lx_gpu_check.report import Report
 from lx_gpu_check.worker import NOT_RUN, Outcome, Worker
 from lx_gpu_check.workloads import WORKLOADS
@@ -37,6 +38,12 @@ def test_a_wrong_result_fails_its_case(gpu, monkeypatch, ulps):
     monkeypatch.setitem(cases.CASES, "off", (off, ulps))
     with pytest.raises(AssertionError, match="result 1"):
         cases.check("off", 10)
+
+
+@pytest.mark.parametrize("workload", AWKWARD, ids=lambda workload: workload.name)
+def test_the_awkward_workloads_can_be_reduced(workload):
+    arrays = timing.reduced(workload).inputs(np.random.default_rng(0))
+    assert max(result.size for result in workload.run(np, *arrays)) <= 20_003
 
 
 def test_a_nan_fails_its_workload():

@@ -67,6 +67,10 @@ def walk(x):
 
 NODES = {
     "while_loop": walk,
+    "search": lambda x: [lx.searchsorted(x[0], x)],
+    "histogram": lambda x: np.histogram(x, 64, (0, 1))[:1],
+    "weighted histogram": lambda x: np.histogram(x, 64, (0, 1), weights=x)[:1],
+    "compaction": lambda x: [(x * 2)[lx.broadcast_to(lx.arange(4096) % 2 == 0, x.shape)]],
     "recurrence down columns": lambda x: [lx.recurrence(lambda s, x: lx.tanh(s + x), 0, x, 0)],
     "recurrence along rows": lambda x: [lx.recurrence(lambda s, x: lx.tanh(s + x), 0, x, 1)],
 }

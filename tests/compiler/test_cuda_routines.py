@@ -79,6 +79,13 @@ def test_the_gradient_of_a_gather_is_a_sorted_scatter(gpu):
     assert_array_equal(host(counts), np.bincount(key, minlength=30))
 
 
+def test_a_profile_counts_the_launches_of_a_sort(gpu):
+    x, key = gpu.zeros(300), gpu.asarray(np.arange(300))
+    with lx.profile() as profile:
+        x[key] = 1
+    assert sum(line.launches for line in profile.lines) >= 10
+
+
 def test_a_bad_index_leaves_the_destination_untouched(gpu):
     x = gpu.zeros(299)
     with pytest.raises(IndexError, match="index 299 is out of bounds"):
