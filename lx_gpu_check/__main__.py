@@ -57,7 +57,8 @@ def main():
     with Worker(deadline) as worker:
         machine = worker.run(timing.machine)
         if machine.error:
-            sys.exit(f"no GPU can be used: {machine.error}")
+            reason = machine.error.split(": ", 1)[-1]  # without the exception's name
+            sys.exit(f"no GPU can be used: {reason}")
         report.facts = machine.value | {"system": platform.platform(), "software": _versions()}
         for name in filter(options.names.__contains__, cases.CASES):
             report.cases[name] = _shown(name, worker.run(cases.check, name, size))

@@ -14,6 +14,7 @@ from lx_gpu_check.awkward import AWKWARD
 from lx_gpu_check.report import Report
 from lx_gpu_check.worker import NOT_RUN, Outcome, Worker
 from lx_gpu_check.workloads import WORKLOADS
+from tests.support import has_real_gpu
 
 ROOT = Path(__file__).parents[1]
 # As much of CuPy as a workload needs, in lazyexpr.
@@ -67,6 +68,16 @@ def test_the_command_writes_a_report(driver, tmp_path):
     arithmetic, gelu = (line.split("|")[2:-1] for line in report.splitlines() if "% |" in line)
     assert all(float(cell.strip(" %")) >= 0 for cell in arithmetic[:7] + arithmetic[-1:])
     assert gelu[6] == " failed " and "has no attribute 'tanh'" in report
+
+
+@pytest.mark.skipif(has_real_gpu() or os.path.exists("/dev/nvidiactl"), reason="this machine has a driver")
+def test_without_a_driver_the_command_says_so(driver, tmp_path):
+    report = tmp_path / "gpu-check.md"
+    done = subprocess.run(
+        [sys.executable, "-m", "lx_gpu_check", "--output", report], cwd=ROOT, capture_output=True, text=True
+    )
+    assert done.returncode == 1 and not report.exists()
+    assert done.stderr == "no GPU can be used: no NVIDIA driver was found: libcuda cannot be loaded\n"
 
 
 def test_a_crash_or_a_hang_costs_only_its_own_job(monkeypatch):
