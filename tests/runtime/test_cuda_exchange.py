@@ -251,7 +251,8 @@ def test_borrowed_memory_outlives_the_launches_that_use_it(driver):
 
 
 @pytest.mark.parametrize("how", ["dlpack", "dlpack on the legacy stream", "interface"])
-def test_lent_memory_outlives_the_work_that_its_borrower_has_queued(gpu, how):
+@pytest.mark.parametrize("dies_in_a_cycle", [False, True])
+def test_lent_memory_outlives_the_work_that_its_borrower_has_queued(gpu, how, dies_in_a_cycle):
     x, copy, other = gpu.asarray(A), gpu.zeros(A.shape, A.dtype), Library()
     other.stream = 1 if "legacy" in how else other.stream
     source, target = address_of(x) if how == "interface" else x._node.address, address_of(copy)
@@ -259,7 +260,11 @@ def test_lent_memory_outlives_the_work_that_its_borrower_has_queued(gpu, how):
     lx.synchronize()
     with device("cuda:0"):
         call("cuMemcpyDtoDAsync", target, source, A.nbytes, other.stream)
-    del x, loan
+    holder = [x, loan]
+    if dies_in_a_cycle:
+        holder.append(holder)
+    del x, loan, holder
+    gc.collect()
     lx.evaluate(gpu.zeros(A.shape, A.dtype) - 1)  # which may take the same memory
     lx.synchronize()
     assert_array_equal(other.read(target), A)

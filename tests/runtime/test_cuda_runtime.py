@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import types
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,6 +22,7 @@ from lazyexpr.runtime.cuda import buffers, cublas
 from lazyexpr.runtime.cuda.driver import CudaError, call, device
 from tests.support import has_real_gpu, host
 
+ROOT = Path(__file__).parents[2]
 A = np.arange(60, dtype=np.float32).reshape(6, 10)
 
 
@@ -93,6 +95,26 @@ def test_nothing_leaks(driver):
     assert float((x.cumsum() - x.mean()).max()) == 39_999
     del x
     assert set(driver.allocations) == before
+
+
+def test_a_forked_child_frees_nothing(driver, monkeypatch, unusual_gpu):
+    x = unusual_gpu().asarray(A)
+    monkeypatch.setattr(device("cuda:0"), "process", os.getppid())
+    gc.collect()
+    driver.calls.clear()
+    del x
+    assert not driver.calls
+
+
+def test_a_program_may_end_with_tensors_on_a_gpu(driver):
+    program = """
+from tests import standin
+import lazyexpr as lx, os
+standin.install()
+x = os.outlives_our_modules = lx.evaluate(lx.ones(3, device="cuda") + 1)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, cwd=ROOT)
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_the_callers_context_is_left_current(driver):

@@ -1,14 +1,27 @@
 """Memory on a GPU, and copies of bytes to and from it."""
 
-import contextlib
 import os
+import sys
 import weakref
 from collections.abc import Callable
 
 from lazyexpr.runtime.cuda import driver
-from lazyexpr.runtime.cuda.allocators import allocator
+from lazyexpr.runtime.cuda.allocators import DriverPool, FreeLists, allocator
 from lazyexpr.runtime.cuda.driver import CudaError, Device
 from lazyexpr.runtime.memory import Storage
+
+
+class _Block:
+    """The owner of a storage, so it is freed only after whatever `on_release` does for that."""
+
+    __slots__ = ("_address", "_gpu", "_nbytes", "_source")
+
+    def __init__(self, gpu: Device, source: DriverPool | FreeLists, address: int, nbytes: int) -> None:
+        self._gpu, self._source, self._address, self._nbytes = gpu, source, address, nbytes
+
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_finalizing():  # by when the driver may be gone, and this module's names too
+            _finish(self._gpu, self._source.give_back, self._address, self._nbytes)
 
 
 def allocate(nbytes: int, device: str) -> Storage:
@@ -19,19 +32,20 @@ def allocate(nbytes: int, device: str) -> Storage:
         address = source.take(nbytes)
     except MemoryError:
         raise MemoryError(f"{device} is out of memory: {nbytes} bytes cannot be allocated") from None
-    storage = Storage(None, address, nbytes)
-    on_release(storage, gpu, lambda: source.give_back(address, nbytes))
-    return storage
+    return Storage(_Block(gpu, source, address, nbytes), address, nbytes)
 
 
 def on_release(holder: object, gpu: Device, action: Callable[[], object]) -> None:
-    def finish() -> None:
-        # A forked child has no context, and after a fault the next call that can raise will report it.
-        if gpu.process == os.getpid():
-            with contextlib.suppress(CudaError):
-                action()
+    weakref.finalize(holder, _finish, gpu, action).atexit = False
 
-    weakref.finalize(holder, finish).atexit = False
+
+def _finish(gpu: Device, action: Callable[..., object], *arguments: int) -> None:
+    if gpu.process != os.getpid():  # a forked child has no context
+        return
+    try:
+        action(*arguments)
+    except CudaError:
+        return  # after a fault, the next call that can raise will report it
 
 
 def clear(address: int, nbytes: int, device: str) -> None:

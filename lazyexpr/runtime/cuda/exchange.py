@@ -42,7 +42,7 @@ def _lend(storage: Storage, gpu: Device) -> None:
     """A borrower may let go with work still queued, on a stream that may be gone by the time we free."""
     if storage not in _lent:
         _lent.add(storage)
-        buffers.on_release(storage, gpu, gpu.synchronize_all_streams)  # the latest action runs first
+        buffers.on_release(storage, gpu, gpu.synchronize_all_streams)
 
 
 class _Disguised:
