@@ -47,7 +47,7 @@ class Array(Tensor):
         """The tensor, which for a selection under a mask means picking the elements out."""
         inner = self._inner
         if type(inner) is Masked and (parts := inner.parts):
-            inner = self._inner = picked(parts[0], peek(parts[1]))
+            inner = self._inner = picked(*parts)
         return inner
 
     def _is_pending(self) -> bool:
@@ -81,10 +81,12 @@ class Array(Tensor):
         return recall
 
 
-def picked(whole: Tensor, mask: NDArray[Any]) -> Tensor:
+def picked(whole: Tensor, mask: Tensor) -> Tensor:
     """`whole[mask]` in memory of its own, by the engine or by NumPy."""
-    if not _sizes.is_worth_compacting(int(np.count_nonzero(mask)), mask.size):
-        return own_tensor(on_host(whole)[mask])
+    if mask.size < _sizes.SMALLEST_ALONE:
+        flags = peek(mask)
+        if not _sizes.is_worth_compacting(int(np.count_nonzero(flags)), mask.size):
+            return own_tensor(on_host(whole)[flags])
     token = is_for_numpy.set(True)
     try:
         selection = getitem(whole, mask)

@@ -10,7 +10,7 @@ from weakref import ref
 import numpy as np
 
 from lazyexpr.api.core.handle import WRITABLE, Handle, view, wrap
-from lazyexpr.api.core.operands import is_fresh, own_tensor
+from lazyexpr.api.core.operands import is_fresh, own_tensor, shared_tensor
 from lazyexpr.api.protocols import misreadings
 from lazyexpr.api.protocols.registry import Work
 from lazyexpr.api.shortcuts import masking
@@ -83,7 +83,9 @@ def _selected(x: Array, key: Any) -> Any:
     if (is_worth_picking or type(key) is Array or x._is_pending()) and _may_stay_pending(x, key, chosen):
         mask = key if type(key) is Array else _private(key)
         return Call((x, mask)).run("indexing", operator.getitem, operator.getitem, Work.ANYTHING)
-    return present(picked(x._as_tensor(), _for_numpy(key))) if is_worth_picking else None
+    if not is_worth_picking:
+        return None
+    return present(picked(x._as_tensor(), key._as_tensor() if type(key) is Array else shared_tensor(key)))
 
 
 def _may_stay_pending(x: Array, key: Any, chosen: int) -> bool:

@@ -27,6 +27,8 @@ from lazyexpr.runtime import memory
 if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor
 
+_WORTH_A_LAUNCH = 1 << 21  # elements of a mask that has only to be copied and counted
+
 
 def compacted(values: Node, mask: Handle | NDArray[Any]) -> Node:
     """The values for which the mask, which has their shape, is nonzero, in C order."""
@@ -44,8 +46,8 @@ def compacted(values: Node, mask: Handle | NDArray[Any]) -> Node:
 
 def _counted(mask: Handle | NDArray[Any], device: str) -> tuple[Node, int]:
     """A copy that nothing else can write, since one more true element would overrun the result."""
-    if isinstance(mask, Handle) and mask._node.op is LOAD and is_within_reach(mask._node):
-        mask = peek(mask)  # with nothing to fuse, a kernel would take longer to launch
+    if isinstance(mask, Handle) and _is_quicker_in_numpy(mask._node):
+        mask = peek(mask)
     if not isinstance(mask, Handle):
         layout = dense(mask.shape, BOOL, "cpu")
         storage = memory.allocate(layout.nbytes)
@@ -56,6 +58,10 @@ def _counted(mask: Handle | NDArray[Any], device: str) -> tuple[Node, int]:
     count = reductions.count_nonzero(wrap(stored))
     evaluate([stored, count._node])
     return stored, int(peek(count))
+
+
+def _is_quicker_in_numpy(mask: Node) -> bool:
+    return mask.op is LOAD and mask.layout.size < _WORTH_A_LAUNCH and is_within_reach(mask)
 
 
 def _flat(node: Node) -> Node:

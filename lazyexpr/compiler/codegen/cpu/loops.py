@@ -12,7 +12,7 @@ from lazyexpr.compiler.codegen.cpu.shortcuts import FirstBest, WideningSum
 from lazyexpr.compiler.codegen.cpu.strips import Strip
 from lazyexpr.compiler.codegen.cpu.target import CACHE_LINE, CpuTarget
 from lazyexpr.compiler.codegen.cpu.transposing import Window, transposed, windows
-from lazyexpr.compiler.codegen.folds import Accumulator
+from lazyexpr.compiler.codegen.folds import Accumulator, Scanner
 from lazyexpr.compiler.codegen.handoff import Handoff, Records
 from lazyexpr.compiler.codegen.items import Item, choose, combine, identity
 from lazyexpr.compiler.codegen.lowering import SUM_BLOCK, Emit, Lowering
@@ -76,12 +76,15 @@ class CpuLowering(Lowering):
             return outlining.call(step.operator, operands, dtypes, step.dtype, register_bytes)
         return super().apply(step, operands)
 
+    def scanner(self, scan: ir.Scan, start: Item, axis: int, width: int, across_lanes: bool) -> Scanner:
+        for statement in ir.walk(self.kernel.body):
+            if isinstance(statement, ir.Pack) and statement.access.computed in scan.names:
+                return packing.Cursor(scan, start, statement, width)
+        return super().scanner(scan, start, axis, width, across_lanes)
+
     def pack(self, pack: ir.Pack) -> None:
-        place, chosen = self.place(pack.access)[0], indirect.chosen_lanes(self, pack)
-        if place.scatter is None:
-            super().pack(pack)
-        else:
-            packing.pack(self.target, place, pack.access.dtype, self.stored(pack.value), chosen)
+        pointer, chosen = self.place(pack.access)[0].pointer, indirect.chosen_lanes(self, pack)
+        packing.pack(self.target, pointer, pack.access.dtype, self.stored(pack.value), chosen)
 
     def stored(self, name: int) -> Element:
         return self._nans.settled(name, self.values[name])
