@@ -1,7 +1,5 @@
 """Scattering into memory that exists, at a cost that follows the positions and not the destination."""
 
-import dataclasses
-
 from lazyexpr.compiler.operators import OPERATORS
 from lazyexpr.engine import writes
 from lazyexpr.engine.evaluation import evaluate, lock
@@ -25,7 +23,7 @@ def write_back(scatter: Node) -> None:
         evaluate(operands)
         writes.announce([(destination, scatter)])
         writes.protect(destination)
-        update = Node(dataclasses.replace(op, in_place=True), (destination, *operands), scatter.layout)
+        update = Node(Scatter(op.axes, op.adds, in_place=True), (destination, *operands), scatter.layout)
         Statement([(destination, update)], []).run()
 
 

@@ -6,7 +6,7 @@ from numpy import s_
 from numpy.testing import assert_array_equal
 
 import lazyexpr as lx
-from tests.checks import assert_like_numpy
+from tests.checks import assert_like_numpy, counting
 from tests.fuzz.inputs import guarded_results
 from tests.support import host
 
@@ -95,7 +95,7 @@ def test_a_scatter_touches_only_its_positions():
     big[lx.asarray([3, -1])] = 2.0
     after = lx.stats()
     assert (after.copies, after.temporary_bytes) == (before.copies, before.temporary_bytes)
-    assert after.launches - before.launches == 3  # for the value, the checked positions and the stores
+    assert after.launches - before.launches == 2  # for the checked positions and the stores
     assert np.asarray(big).ctypes.data == address
     assert np.flatnonzero(big).tolist() == [3, (1 << 24) - 1]
 
@@ -134,6 +134,26 @@ def test_a_bad_index_raises_and_writes_nothing(xp, bad):
         xp.add_at(x, indices, 1.0)
     assert_array_equal(host(x), np.arange(5.0))
     assert not host(out).any()
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u2", ">i4", "i8", "u8"])
+def test_a_short_index_in_range_needs_no_check_by_a_kernel(dtype):
+    a, i = A[0, 0], np.array([3, 0, 3], dtype)
+    x, indices, out = lx.asarray(a, copy=True), lx.asarray(i, copy=True), lx.empty((3, 5))
+    with counting() as moved:
+        out[...] = x[indices] + 1
+        x[indices] = 7
+    assert (moved.launches, moved.copies) == (2, 0)
+    assert_array_equal(host(out), a[i] + 1)
+    assert_array_equal(host(x), np.where([[1], [0], [0], [1]], 7, a))
+
+
+def test_a_short_index_is_read_when_any_other_operand_would_be():
+    x, memory = lx.asarray(np.arange(5.0), copy=True), np.array([1, 2])
+    own = lx.asarray(memory, copy=True)
+    results = x[own], x[lx.asarray(memory)], x[lx.asarray(memory, copy=False)]
+    own[0], memory[0] = 1 << 40, 4
+    assert [each.tolist() for each in results] == [[1, 2], [1, 2], [4, 2]]
 
 
 def test_an_index_is_checked_even_where_it_makes_no_difference(xp):

@@ -23,6 +23,7 @@ LOW = {
         "compiler.plan.cuda_schedule._FULL_MACHINE": 4,
     },
     "occupancy": {"compiler.plan.cuda_lanes.BUSY_THREADS": 64},
+    "indices": {"api.functions.gathers._MOST_CHECKED_AT_ONCE": 0},
     "sorting": {"compiler.plan.cuda_scatters._LONGEST_LOOP": 0},
     "bins": {
         "api.functions.binning.LEAST_BINNED": 2,

@@ -4,17 +4,22 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from lazyexpr.api.core.handle import CAST, Handle
+from lazyexpr.api.core.handle import CAST, Handle, is_within_reach
 from lazyexpr.api.core.maps import announced, apply, required, values_of
 from lazyexpr.api.core.operands import as_type
 from lazyexpr.api.core.templates import templated
 from lazyexpr.api.functions.creation import asarray, constant, iota
 from lazyexpr.compiler.ir.scalars import Failure
 from lazyexpr.dtypes import I64, U64, native
+from lazyexpr.engine.eager import leaf_array
 from lazyexpr.expression.layout import Layout, common_device, copy_order, dense
-from lazyexpr.expression.node import Node
-from lazyexpr.expression.operations import Gather, Scatter
+from lazyexpr.expression.node import Node, load
+from lazyexpr.expression.operations import LOAD, Gather, Scatter
+from lazyexpr.runtime import memory
+
+_MOST_CHECKED_AT_ONCE = 1 << 14  # indices; NumPy copies and checks these before a kernel's check is built
 
 
 def positions_along(layout: Layout, axis: int) -> Node:
@@ -41,8 +46,12 @@ def checked_positions(indices: Any, extent: int, axis: int, device: str) -> Node
     """Integers that count from either end of an axis, as positions that are certainly within it.
 
     An ndarray is checked now. A tensor is checked by the kernel that reads it, which carries on at a
-    harmless position.
+    harmless position, unless it is short and plainly in range.
     """
+    if device == "cpu" and (known := _at_hand(indices)) is not None:
+        positions = known.astype(I64)
+        if positions.size and np.maximum.reduce(positions.view(U64), None) < extent:
+            return load(*memory.adopt(positions))
     bounds = f"is out of bounds for axis {axis} with size {extent}"
     if not isinstance(indices, Handle):
         ends = (indices.min().item(), indices.max().item()) if indices.size else ()
@@ -66,6 +75,16 @@ def checked_positions(indices: Any, extent: int, axis: int, device: str) -> Node
         return None
 
     return announced(_required_inside(node, extent, f"an index {bounds}"), diagnose)
+
+
+def _at_hand(indices: Any) -> NDArray[Any] | None:
+    if not isinstance(indices, Handle):
+        return indices  # type: ignore[no-any-return]
+    node = indices._node
+    if node.op is not LOAD or node.layout.size > _MOST_CHECKED_AT_ONCE or not is_within_reach(node):
+        return None
+    is_read_as_it_stands = node.storage.is_borrowed and not node.storage.doors
+    return None if is_read_as_it_stands else leaf_array(node)
 
 
 @templated

@@ -36,8 +36,9 @@ from lazyexpr.engine.evaluation import evaluate, pending
 from lazyexpr.engine.numbers import WEAK
 from lazyexpr.expression import views
 from lazyexpr.expression.layout import Layout, broadcast_shapes, dense
-from lazyexpr.expression.node import Node, scalar
-from lazyexpr.expression.operations import LOAD
+from lazyexpr.expression.node import Node, load, scalar
+from lazyexpr.expression.operations import LOAD, SCALAR
+from lazyexpr.runtime import memory
 
 if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor
@@ -143,15 +144,22 @@ def _scatter(tensor: Tensor, items: tuple[Any, ...], values: Node, sum_dtype: DT
     wanted = selection.result
     if adds := sum_dtype is not None:
         wanted = dense(wanted.shape, sum_dtype, wanted.device)
-    views.broadcast(values.layout, (1,) * (values.layout.ndim - wanted.ndim) + wanted.shape)
+    own = values.layout
+    if own.shape and own.shape != wanted.shape:
+        views.broadcast(own, (1,) * (own.ndim - wanted.ndim) + wanted.shape)
     if not wanted.size:
         return
     # Convert first and repeat afterwards, so that a value that is broadcast is never stored in full.
-    own = values.layout
-    if not own.device or native(own.dtype) != wanted.dtype:
-        values = converted(values, wanted.dtype) if own.device else fitted(values, wanted.with_axes((), ()))
-    values = view_node(values, *views.sliced(values.layout, (0,) * (own.ndim - wanted.ndim)))
-    values = view_node(values, views.broadcast(values.layout, wanted.shape))
+    if values.op is SCALAR and wanted.device == "cpu" and is_within_reach(values):
+        values = load(*memory.adopt(leaf_array(values).copy()))  # or a kernel would have to store it
+    if not values.layout.device:
+        values = fitted(values, wanted.with_axes((), ()))
+    elif native(own.dtype) != wanted.dtype:
+        values = converted(values, wanted.dtype)
+    if own.ndim > wanted.ndim:
+        values = view_node(values, *views.sliced(values.layout, (0,) * (own.ndim - wanted.ndim)))
+    if own.shape != wanted.shape:
+        values = view_node(values, views.broadcast(values.layout, wanted.shape))
     evaluate([tensor._node])
     base = view_node(tensor._node, selection.view, selection.offset)
     scatters.write_back(scattered(base, values, selection.axes, selection.positions, adds))

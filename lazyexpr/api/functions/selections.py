@@ -38,8 +38,8 @@ def is_basic(item: Any) -> bool:
     """Whether the item is a slice, an integer, None or an ellipsis."""
     if type(item) in (int, slice) or item is None or item is Ellipsis:
         return True
-    if isinstance(item, Handle | np.ndarray):
-        layout = item._node.layout if isinstance(item, Handle) else item
+    if (is_tensor := isinstance(item, Handle)) or isinstance(item, np.ndarray):
+        layout = item._node.layout if is_tensor else item
         return not layout.shape and layout.dtype.kind in "iu"
     return hasattr(item, "__index__") and not isinstance(item, bool | np.bool_)
 
@@ -47,7 +47,7 @@ def is_basic(item: Any) -> bool:
 def index_array(item: Any) -> Tensor | NDArray[Any]:
     """An array of integers or booleans. A tensor stays one, so that it can stay pending."""
     array: Any = item if isinstance(item, Handle) else np.asarray(item)
-    if not array.size and not isinstance(item, Handle | np.ndarray):
+    if array is not item and not array.size and not isinstance(item, np.ndarray):
         array = array.astype(I64)
     if array.dtype.kind not in "biu":
         raise IndexError(
@@ -74,36 +74,33 @@ def check_mask(mask: Shape, shape: Shape, first_axis: int) -> None:
             )
 
 
-def _is_array(item: Any) -> bool:
-    return not is_basic(item)
-
-
-def _axes_taken(item: Any) -> int:
-    if item is None or item is Ellipsis:
-        return 0
-    return item.ndim if _is_array(item) and item.dtype.kind == "b" else 1
-
-
 def select(layout: Layout, key: tuple[Any, ...]) -> Selection:
     """`key` must hold at least one array."""
-    items = [item if is_basic(item) else index_array(item) for item in key]
     basic: list[Any] = []  # the key, with a whole slice for each axis that an array indexes
-    for item in items:
-        basic += [slice(None)] * _axes_taken(item) or [None] if _is_array(item) else [item]
+    items: list[tuple[Any, int, str]] = []  # with how many axes each takes, and an array's kind of dtype
+    for item in key:
+        if is_basic(item):
+            basic.append(item)
+            items.append((item, int(item is not None and item is not Ellipsis), ""))
+        else:
+            kind = (item := index_array(item)).dtype.kind
+            items.append((item, taken := item.ndim if kind == "b" else 1, kind))
+            basic += [slice(None)] * taken or [None]
     whole, offset = views.sliced(layout, tuple(basic))
 
     indexed: dict[int, tuple[Any, int]] = {}  # by axis of `whole`: an array, and its axis in `layout`
     spots = []  # for each array or integer: its place in the key, and how many plain axes precede it
     axis = kept = 0
-    for place, item in enumerate(items):
-        taken = layout.ndim - sum(map(_axes_taken, items)) if item is Ellipsis else _axes_taken(item)
+    for place, (item, taken, kind) in enumerate(items):
+        if item is Ellipsis:
+            taken = layout.ndim - sum(count for _, count, _ in items)
         if item is None or item is Ellipsis or isinstance(item, slice):
             kept += 1 if item is None else taken
         else:
             spots.append((place, kept))
-        if _is_array(item):
+        if kind:
             arrays = [item]
-            if item.dtype.kind == "b":
+            if kind == "b":
                 check_mask(item.shape, layout.shape, axis)
                 arrays = list(_true_positions(item, layout.device))
             for number, array in enumerate(arrays, axis):
