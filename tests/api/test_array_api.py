@@ -152,6 +152,16 @@ def test_descending_order_is_stable():
     assert str(lx.sort(x, descending=True).tolist()) == "[[nan, 2.0, 2.0, 0.0, -0.0]]"
 
 
+@pytest.mark.parametrize("dtype", ["?", "i2", "i4", "u8", "f2", "f4", "f8", "c8"])
+@pytest.mark.parametrize("odd", [(0.0, 0.0), (0.0, -0.0), (math.nan, -math.nan)], ids=str)
+def test_a_stable_sort_keeps_the_order_of_equal_elements_that_look_different(dtype, odd):
+    a = np.random.default_rng(0).integers(1, 99, (2, 500)).astype(dtype)
+    if a.dtype.kind in "fc":
+        a[:, ::7], a[:, 3::7] = odd
+    for sort in (lx.sort, lx.fuse(lambda x: lx.sort(x))):
+        assert host(sort(lx.asarray(a))).tobytes() == np.sort(a, stable=True).tobytes()
+
+
 def test_unique_values_are_sorted_and_each_nan_is_distinct():
     assert lx.unique_values(lx.asarray([[7, 300], [0, 7], [-2, 41]])).tolist() == [-2, 0, 7, 41, 300]
     assert lx.unique_values(lx.asarray([np.nan, 1, np.nan])).shape == (3,)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,10 +14,19 @@ if TYPE_CHECKING:
     from lazyexpr.api.tensor import Tensor
 
 
+@functools.wraps(np.sort, ("__module__", "__name__"), ())
+def _sorted_stably(x: Any, axis: int | None) -> Any:
+    """NumPy's unstable sort of wide numbers is many times quicker, and serves if equal ones look alike."""
+    x = np.asanyarray(x)
+    if x.dtype.kind == "f":
+        return np.sort(x, axis, stable=bool(np.isnan(x).any() or np.signbit(x[x == 0]).any()))
+    return np.sort(x, axis, stable=x.dtype.kind not in "iu" or x.itemsize <= 2)
+
+
 def sort(x: Any, /, axis: int | None = -1, *, descending: bool = False, stable: bool = True) -> Tensor:
     """A sorted copy, in which NaN counts as the largest value. An `axis` of None flattens."""
     if not descending:
-        return by_numpy(np.sort, x, axis, stable=stable)
+        return by_numpy(_sorted_stably if stable else np.sort, x, axis)
     # Reversing before as well as after keeps equal elements in their order.
     return flip(sort(flip(x, axis), axis, stable=stable), axis)
 
