@@ -5,6 +5,7 @@ import pytest
 
 import lazyexpr as lx
 from tests.checks import assert_like_numpy, assert_same, noise
+from tests.fuzz.inputs import guarded_bytes
 from tests.fuzz.thresholds import lowered
 
 TABLES = {
@@ -82,3 +83,16 @@ def test_streamed_rows_at_any_address(start):
         assert kernels_of(x * x[0])[0].ir.count("(streaming)") == 2
         memory[start : start + a.size].reshape(a.shape)[...] = x * x[0]
     assert_same(memory, np.pad((a * a[0]).ravel(), (start, 32 - start)))
+
+
+@pytest.mark.parametrize("at_end", [False, True])
+@pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "f8", "c8", "c16"])
+def test_reversed_ragged_rows_touch_nothing_beyond_their_array(dtype, at_end):
+    a = np.arange(7 * 37).reshape(7, 37).astype(dtype)
+    source, out = (guarded_bytes(a.nbytes, at_end).view(dtype).reshape(a.shape) for _ in range(2))
+    source[...] = a
+    x, y = lx.asarray(source), lx.asarray(out)
+    y[...] = x[:, ::-1] + 1
+    assert_same(out, a[:, ::-1] + 1)
+    lx.assign((y[:, ::-1], x * 2))
+    assert_same(out, a[:, ::-1] * 2)

@@ -92,15 +92,16 @@ class CpuTarget(Target):
     def _read(self, place: Place, dtype: DType, parts: int, lanes: Lanes) -> list[Value]:
         width, size = lanes.width, dtype.itemsize * parts
         direction = self._direction(place, size, dtype, lanes)
+        lowest = place.pointer.offset((1 - width) * size) if direction < 0 else place.pointer
         if not direction and place.scatter is not None and lanes.active is None:
             packed = self._gather_unless_consecutive(place, dtype, parts, lanes)
         elif not direction:
             packed = self._gather(place, dtype, parts, lanes)
         elif lanes.active is None:
-            packed = place.pointer.offset((width - 1) * size * min(direction, 0)).load(dtype, width * parts)
+            packed = lowest.load(dtype, width * parts)
         else:
             zeros = self.builder.constant(0, dtype, width * parts)
-            operands = [place.pointer, _access_mask(lanes.active * parts, zeros), zeros]
+            operands = [lowest, _access_mask(lanes.active * parts, zeros, direction), zeros]
             packed = self.builder.call(f"llvm.masked.load.{zeros.suffix}.p0", operands, dtype, zeros.lanes)
         order = range(width)[:: direction or 1]
         if parts == 1 and direction >= 0:
@@ -111,6 +112,7 @@ class CpuTarget(Target):
         width, packed = lanes.width, parts[0]
         size = packed.dtype.itemsize * len(parts)
         direction = self._direction(place, size, packed.dtype, lanes)
+        lowest = place.pointer.offset((1 - width) * size) if direction < 0 else place.pointer
         if len(parts) > 1 or direction < 0:
             order = [
                 part * width + lane for lane in range(width)[:: direction or 1] for part in range(len(parts))
@@ -119,14 +121,14 @@ class CpuTarget(Target):
         if not direction:
             self._scatter(place, packed, lanes)
         elif lanes.active is not None:
-            mask = _access_mask(lanes.active * len(parts), packed)
-            self.builder.call_void(f"llvm.masked.store.{packed.suffix}.p0", [packed, place.pointer, mask])
+            mask = _access_mask(lanes.active * len(parts), packed, direction)
+            self.builder.call_void(f"llvm.masked.store.{packed.suffix}.p0", [packed, lowest, mask])
         elif (
             streaming and self.instructions.is_x86 and direction > 0 and size * width >= _STREAMING_ALIGNMENT
         ):
             self._stream(place.pointer, packed)
         else:
-            place.pointer.offset((width - 1) * size * min(direction, 0)).store(packed)
+            lowest.store(packed)
 
     def _direction(self, place: Place, size: int, dtype: DType, lanes: Lanes) -> int:
         """1 or -1 if one vector access serves, forwards or backwards; 0 if it takes one for each lane."""
@@ -134,9 +136,8 @@ class CpuTarget(Target):
             return 1
         if place.scatter is not None or not isinstance(place.stride, int) or abs(place.stride) != size:
             return 0
-        if lanes.active is None:
-            return place.stride // size
-        return int(place.stride > 0 and dtype.itemsize >= self.instructions.smallest_masked_access)
+        is_served = lanes.active is None or dtype.itemsize >= self.instructions.smallest_masked_access
+        return place.stride // size if is_served else 0
 
     def _lane_pointer(self, place: Place, lane: Value) -> Value:
         offset = lane * place.stride
@@ -234,10 +235,10 @@ class CpuTarget(Target):
         self.builder.do(f"store atomic i64 1, {flag} release, align 8")
 
 
-def _access_mask(count: Value, like: Value) -> Value:
-    """True in the first `count` lanes. AVX reads a mask from sign bits, so this form takes no compare."""
+def _access_mask(count: Value, like: Value, direction: int) -> Value:
+    """True in the first or last `count` lanes. AVX reads a mask from sign bits, so this takes no compare."""
     integer = np.dtype(f"i{like.dtype.itemsize}")
-    return like.builder.vector(range(like.lanes), integer) - count.to(integer) < 0
+    return like.builder.vector(range(like.lanes)[::direction], integer) - count.to(integer) < 0
 
 
 def prefetch_line(pointer: Value) -> None:
