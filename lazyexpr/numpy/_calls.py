@@ -93,6 +93,7 @@ class Call:
                 result = self._in_engine(ours, work)
                 if has_pending or not self._is_lone_operation(result):
                     return self._presented(result)
+                del result  # or it would be computed too, before NumPy may have what it reads
         return self.in_numpy(name, theirs, work)
 
     def _is_lone_operation(self, result: Any) -> bool:

@@ -129,7 +129,7 @@ def _operator(name: str, function: Function, work: Work, is_reflected: bool = Fa
 def _arithmetic(name: str, is_reflected: bool = False) -> Function:
     """`_operator`, with a short cut for the commonest case: lazy arrays of one shape, or one and a number."""
     general = _operator(name, getattr(operator, f"__{name}__"), Work.ELEMENTWISE, is_reflected)
-    on_tensors = getattr(Tensor, f"__{'r' * is_reflected}{name}__")
+    on_tensors, compares = getattr(Tensor, f"__{'r' * is_reflected}{name}__"), name in _COMPARISONS
 
     def method(x: Array, other: Any) -> Any:
         left, right = x._inner, other
@@ -145,11 +145,8 @@ def _arithmetic(name: str, is_reflected: bool = False) -> Function:
                 return general(x, other)
         elif type(other) not in _NUMBERS or (name == "pow" and is_reflected):
             return general(x, other)
-        if (
-            (node.layout.dtype.kind != "f" and node.layout.ndim == 1)
-            or is_transformed()
-            or is_checking_floats()
-        ):
+        may_give_a_key = node.layout.ndim == 1 and (compares or node.layout.dtype.kind != "f")
+        if may_give_a_key or is_transformed() or is_checking_floats():
             return general(x, other)
         try:
             return array_of(on_tensors(left, right))
@@ -251,7 +248,8 @@ def _members() -> Iterator[tuple[str, Any]]:
         yield f"__r{name}__", _operator(name, function, _WORK.get(name, Work.ELEMENTWISE), is_reflected=True)
     for name in (*_BINARY, "matmul"):
         yield f"__i{name}__", _operator(f"i{name}", getattr(operator, f"__i{name}__"), Work.UPDATES)
-    for name in (*_COMPARISONS, *_UNARY):
+    yield from ((f"__{name}__", _arithmetic(name)) for name in _COMPARISONS)
+    for name in _UNARY:
         yield f"__{name}__", _operator(name, getattr(operator, f"__{name}__"), Work.ELEMENTWISE)
     for name, member in vars(np.ndarray).items():
         if name[0] != "_" and callable(member) and name not in _OF_THE_TENSOR:

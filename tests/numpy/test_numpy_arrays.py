@@ -338,3 +338,11 @@ def test_searches_of_a_huge_array_run_in_the_engine_unless_it_holds_booleans():
     with counting() as work:
         assert flags.any() and not np.all(flags)
     assert work.launches == 0
+
+
+def test_a_lone_operation_that_is_left_to_numpy_is_computed_once():
+    x = np.array(A.ravel() * 9)
+    with counting() as moved:
+        keys = x.astype(int)
+    assert (moved.launches, moved.copies) == (0, 0)
+    assert_same(keys, (A.ravel() * 9).astype(int))
