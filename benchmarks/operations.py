@@ -2,7 +2,7 @@
 
 With nothing to fuse, this is where a poor schedule shows. A case is named by words, such as
 `reduce argmax float32 tall axis=0`, and `--only "argmax tall,gather"` runs those that have both of the first
-two words, or the third.
+two words, or the third. Each runs on tensors, and through lazyexpr.numpy.
 """
 
 import functools
@@ -14,6 +14,7 @@ from unittest import mock
 import numpy as np
 
 import lazyexpr as lx
+import lazyexpr.numpy
 from benchmarks.timing import per_call, seconds, table
 from lazyexpr.runtime import compiler
 
@@ -35,12 +36,14 @@ LAYOUTS = {
     "square": ((1000, 1000), "a"),
     "transposed": ((1000, 1000), "a.T"),
     "window": ((1000, 1100), "a[:, 50:-50]"),
+    "stepped": ((2000, 2000), "a[::2, ::-2]"),
+    "pixels": ((SIZE // 3, 3), "a"),
     "tall": ((SIZE // 10, 10), "a"),
     "narrow": ((SIZE // 100, 100), "a"),
     "wide": ((10, SIZE // 10), "a"),
 }
 VECTORS = "flat strided reversed"
-MATRICES = "square tall narrow wide"
+MATRICES = "square pixels tall narrow wide"
 
 # What an expression may name besides `x` and `y`, which have the case's dtype and layout.
 OPERANDS = {
@@ -61,7 +64,7 @@ def along(layouts, *axes):
     return [(layout, axis) for layout in layouts.split() for axis in axes]
 
 
-WHOLE = along(f"{VECTORS} transposed window", None)
+WHOLE = along(f"{VECTORS} transposed window stepped", None)
 AXES = along(MATRICES, 0, 1)
 
 # For each family: its operations, each with an expression and dtypes, and the layouts and axes for them all.
@@ -71,6 +74,14 @@ FAMILIES = [
         "multiply": ("x * 3", NUMBERS),
         "divide": ("x / y", "uint8 int32 float32 float64 complex128"),
         "floor_divide": ("x // 7", f"{INTEGERS} float64"),
+        "remainder": ("x % 7", "uint8 int32 int64 float64"),
+        "quotient": ("x // y", "uint8 int32 int64 float32"),
+        "square": ("x ** 2", "int32 float32 complex128"),
+        "power": ("x ** (y % 4)", "uint8 int64 float32 float64"),
+        "product": ("x * y", "float16 complex64 complex128"),
+        "exp": ("xp.exp(x)", f"{FLOATS} complex128"),
+        "round": ("xp.round(x, 2)", FLOATS),
+        "clip": ("xp.clip(x, 1, 9)", "uint8 int64 float32"),
         "less": ("x < y", REALS),
         "maximum": ("xp.maximum(x, y)", REALS),
         "abs": ("abs(x)", NUMBERS),
@@ -81,7 +92,14 @@ FAMILIES = [
         "where": ("xp.where(mask, x, y)", WIDTHS),
         "to_float32": ("x.astype('float32')", REALS),
         "to_int32": ("x.astype('int32')", REALS),
+        "to_bool": ("x.astype('bool')", "uint8 int64 float64 complex128"),
+        "to_uint8": ("x.astype('uint8')", "bool int64 float32"),
+        "to_int64": ("x.astype('int64')", "uint8 int32 float64"),
+        "to_float16": ("x.astype('float16')", "uint8 float32 float64"),
+        "to_complex128": ("x.astype('complex128')", "float64 complex64"),
         "copy": ("x.copy()", WIDTHS),
+        "update": ("x.__iadd__(zeros)", WIDTHS),
+        "fill": ("assign(x, ..., 1)", WIDTHS),
     }, WHOLE),
     ("broadcast", {"subtract": ("x - (y[:, :1] if axis else y[:1])", WIDTHS)}, AXES),
     ("reduce", {
@@ -102,7 +120,12 @@ FAMILIES = [
     ("scan", {
         "cumsum": ("x.cumsum(axis)", "bool uint8 int64 float32 float64 complex128"),
         "cumprod": ("ones.cumprod(axis)", "int64 float64"),
+        "running_max": ("np.maximum.accumulate(x, axis)", "uint8 int64 float64"),
     }, along(VECTORS, 0) + AXES),
+    ("order", {
+        "sort": ("xp.sort(x, axis=axis)", "int32 float64"),
+        "argsort": ("xp.argsort(x, axis=axis, stable=True)", "uint8"),
+    }, along("flat", 0) + along("square tall", 0, 1)),
     ("gather", {
         "index": ("x[:, i] if axis else x[i]", WIDTHS),
         "take": ("xp.take(x, i, axis)", WIDTHS),
@@ -112,6 +135,15 @@ FAMILIES = [
         "pairs": ("x[j, j]", WIDTHS),
         "diagonal": ("x[i, i]", WIDTHS),
     }, along("square transposed", 0)),
+    ("scatter", {
+        "index": ("assign(x, (slice(None), i) if axis else i, y)", WIDTHS),
+        "number": ("assign(x, (slice(None), i) if axis else i, 1)", WIDTHS),
+    }, along("flat", 0) + AXES),
+    ("mask", {
+        "select": ("x[mask]", WIDTHS),
+        "number": ("assign(x, mask, 1)", WIDTHS),
+        "nonzero": ("xp.nonzero(x)[0]", "bool float64"),
+    }, along("flat square transposed", None)),
     ("move", {
         "concatenate": ("xp.concatenate([x, y], axis)", WIDTHS),
         "stack": ("xp.stack([x, y], axis + 1)", WIDTHS),
@@ -168,25 +200,41 @@ def noise(dtype, count, seed):
     )
 
 
-def owned(array):
-    """A tensor with memory of its own, which needs no guard."""
-    return [owned(piece) for piece in array] if isinstance(array, list) else lx.asarray(array, copy=True)
+def assign(x, key, value):
+    x[key] = value
+    return x
 
 
-def contenders(case):
-    """NumPy's call, and one that builds our expression."""
-    code = compile(case.expression, case.name, "eval")
+# For each contender: its namespace, how it gets an array in memory of its own, and how it finishes a result.
+CONTENDERS = {
+    "NumPy": (np, np.array, lambda result: result),
+    "Tensors": (lx, functools.partial(lx.asarray, copy=True), lx.evaluate),
+    "lazyexpr.numpy": (
+        lazyexpr.numpy,
+        lazyexpr.numpy.array,
+        lambda x: isinstance(x, lx.Tensor) and lx.evaluate(x),
+    ),
+}
+
+
+def operands(case):
+    """For each that the expression names: its memory, or a list of pieces, and the view to take."""
     (shape, view), rng = LAYOUTS[case.layout], np.random.default_rng(0)
     x, y = (noise(np.dtype(case.dtype), np.prod(shape), seed).reshape(shape) for seed in range(2))
-    theirs, ours = ({"xp": xp, "axis": case.axis} for xp in (np, lx))
-    for name in set(code.co_names) & {"x", "y", *OPERANDS}:
-        if name in ("x", "y", "zeros", "ones", "rising"):
-            memory = OPERANDS[name](rng, x, case.axis) if name in OPERANDS else {"x": x, "y": y}[name]
-            theirs[name], ours[name] = (eval(view, {"a": a}) for a in (memory.copy(), owned(memory)))
+    for name in sorted({"x", "y", *OPERANDS}.intersection(compile(case.expression, "", "eval").co_names)):
+        if name in ("x", "y"):
+            yield name, x if name == "x" else y, view
+        elif name in ("zeros", "ones", "rising"):
+            yield name, OPERANDS[name](rng, x, case.axis), view
         else:
-            theirs[name] = OPERANDS[name](rng, eval(view, {"a": x}), case.axis)
-            ours[name] = owned(theirs[name])
-    return (eval(f"lambda: {case.expression}", names) for names in (theirs, ours))
+            yield name, OPERANDS[name](rng, eval(view, {"a": x}), case.axis), "a"
+
+
+def builder(case, given, xp, own):
+    names = {"np": np, "xp": xp, "axis": case.axis, "assign": assign}
+    for name, memory, view in given:
+        names[name] = list(map(own, memory)) if isinstance(memory, list) else eval(view, {"a": own(memory)})
+    return eval(f"lambda: {case.expression}", names)
 
 
 def check(case, expected, found):
@@ -201,32 +249,42 @@ def check(case, expected, found):
 
 
 def measure(case):
-    """NumPy's seconds and ours, which include building the expression."""
-    theirs, ours = contenders(case)
-    check(case, theirs(), ours())
-    calls = {"numpy": theirs, "ours": lambda: lx.evaluate(ours())}
+    """The seconds of each contender, which include building the expression."""
+    given, calls, expected = list(operands(case)), {}, None
+    for name, (xp, own, finish) in CONTENDERS.items():
+        build = builder(case, given, xp, own)
+        expected = build() if expected is None else expected
+        check(case, expected, build())
+        calls[name] = lambda build=build, finish=finish: finish(build())
     # Several calls in a row, or each would only ever find the other's arrays in the cache.
-    number = min(max(int(1e-3 / max(map(seconds, calls.values()))), 3), 20)
-    return tuple(per_call(calls, number, rounds=3).values())
+    number = min(max(int(1e-3 / max(map(seconds, calls.values()))), 2), 20)
+    return list(per_call(calls, number, rounds=3).values())
+
+
+def summary(ratios):
+    return (
+        f"{statistics.geometric_mean(ratios):.2f}x, {sum(ratio < CLIFF for ratio in ratios)} under {CLIFF}x"
+    )
 
 
 def run(only=None):
     """Every case that was asked for; or of them all, those that lose."""
-    ratios = {}
+    families, ours = {}, list(CONTENDERS)[1:]
 
     def rows():
         for case in cases(only):
-            theirs, ours = measure(case)
-            ratios.setdefault(case.family, []).append(ratio := theirs / ours)
-            if only or ratio < CLIFF:
-                yield [case.name, f"{1e6 * theirs:.0f}", f"{1e6 * ours:.0f}", f"{ratio:.2f}x"]
+            theirs, *others = measure(case)
+            families.setdefault(case.family, []).append(ratios := [theirs / time for time in others])
+            if only or min(ratios) < CLIFF:
+                yield [case.name, f"{1e6 * theirs:.0f}", *(f"{ratio:.2f}x" for ratio in ratios)]
 
     with mock.patch.object(compiler, "forced", "tuned"):  # as in a program that has run for a while
-        table(["Case", "NumPy, µs", "lazyexpr, µs", "Speed-up"], rows())
+        table(["Case", "NumPy, µs", *ours], rows())
+    families["all"] = list(itertools.chain(*families.values()))
     table(
-        ["Family", "Cases", f"Under {CLIFF}x", "Median speed-up"],
+        ["Family", "Cases", *(f"{name}: geometric mean" for name in ours)],
         (
-            [family, str(len(each)), str(sum(r < CLIFF for r in each)), f"{statistics.median(each):.1f}x"]
-            for family, each in ratios.items()
+            [family, str(len(each)), *map(summary, zip(*each, strict=True))]
+            for family, each in families.items()
         ),
     )
