@@ -206,6 +206,23 @@ def test_stop_gradient(xp):
     np.testing.assert_array_equal(host(lx.grad(lambda x: (x * lx.stop_gradient(x)).sum())(xp.asarray(X))), X)
 
 
+@pytest.mark.parametrize(
+    ("fold", "wanted"),
+    [
+        (lambda x: lx.scan(lambda a, b: lx.stop_gradient(a) * b, x, 1.0), [1.0, 2.0, 6.0]),
+        (lambda x: lx.scan(lambda a, b: a * lx.stop_gradient(b), x, 1.0), [0.0, 0.0, 0.0]),
+        (lambda x: lx.scan(lambda a, b: lx.stop_gradient(a + b), x, 0.0), [0.0, 0.0, 0.0]),
+        (lambda x: lx.reduce(lambda a, b: lx.stop_gradient(a) * b, x, 1.0), [0.0, 0.0, 6.0]),
+        (lambda x: lx.recurrence(lambda a, b: lx.stop_gradient(a) * b, 1.0, x), [1.0, 2.0, 6.0]),
+    ],
+)
+def test_stop_gradient_inside_a_callback(xp, fold, wanted):
+    x = xp.asarray([2.0, 3.0, 4.0])
+    np.testing.assert_array_equal(host(lx.grad(lambda x: fold(x).sum())(x)), wanted)
+    second = lx.grad(lambda x: (lx.grad(lambda y: fold(y).sum())(x) * x).sum())(x)
+    np.testing.assert_array_equal(host(second), wanted)
+
+
 def test_numpy_may_supply_indices():
     np.testing.assert_array_equal(lx.grad(lambda x: x[np.argsort(x)][0])(ROW), ROW.min() == ROW)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyexpr.api.core.callbacks import Code, placeholders
+from lazyexpr.api.core.callbacks import Code, placeholders, stops_gradient
 from lazyexpr.api.core.handle import VALUE, wrap
 from lazyexpr.api.core.operands import as_type, node_of, number_node
 from lazyexpr.compiler.ir.scalars import Apply, Constant, Monoid, Patch
@@ -65,6 +65,7 @@ def traced(
         tuple(names[result] for result in results),
         commutes,
         patch=Patch(names[rare[0]], rare_steps, tuple(names[node] for node in rare[1:])) if rare else None,
+        stops_gradient=tuple(name for node, name in names.items() if node in stops_gradient),
     )
 
 

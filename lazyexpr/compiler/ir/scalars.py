@@ -64,6 +64,7 @@ class Monoid:
     hazard: Hazard = Hazard.NONE
     patch: Patch | None = None  # what only regrouping needs, so that left-to-right order may ignore it
     ranking: str | None = None  # "max" or "min", if it picks that value and the least position that has it
+    stops_gradient: tuple[int, ...] = ()  # the steps whose values count as constants
 
     def __hash__(self) -> int:
         """It is hashed at every evaluation, and few monoids have this much in common."""

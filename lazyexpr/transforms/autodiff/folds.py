@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from lazyexpr.api.core import callbacks
 from lazyexpr.api.core.handle import result, wrap
 from lazyexpr.api.core.maps import mapped
 from lazyexpr.api.core.operands import tensor_of
@@ -137,7 +138,10 @@ def _slopes(monoid: Monoid, component: int, operands: Sequence[Tensor], one: Ten
             values[line.name] = values[line.operands[0]].astype(line.dtype)
         else:
             values[line.name] = result(mapped(line.operator, *(values[name] for name in line.operands)))
+        if line.name in monoid.stops_gradient:
+            callbacks.stop_gradient(values[line.name]._node)
     steps = [line for line in monoid.combine if not isinstance(line, Constant)]
-    seeds = [(monoid.results[component], one)]
-    found = pulled_back(f"the scan or reduction {monoid.name}", steps, values, seeds, values)
+    varying, wanted = values.keys() - monoid.stops_gradient, monoid.results[component]
+    seeds = [(wanted, one)] if wanted in varying else []
+    found = pulled_back(f"the scan or reduction {monoid.name}", steps, values, seeds, varying)
     return [found.get(name) for name in range(len(operands))]
