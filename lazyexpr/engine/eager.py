@@ -26,6 +26,18 @@ Array = NDArray[Any]
 # Running in a copy of this context silences floating-point warnings at a tenth of `errstate`'s cost.
 _quiet = contextvars.Context()
 _quiet.run(np.seterr, all="ignore")
+(_error_settings,) = _quiet  # the variable in which NumPy keeps them
+_silent_settings = None  # the latest that were found to be
+
+
+def is_checking_floats() -> bool:
+    """Whether the user wants more than a warning of a floating-point error, which no kernel reports."""
+    global _silent_settings
+    if (settings := _error_settings.get()) is not _silent_settings:
+        if not {"ignore", "warn"}.issuperset(np.geterr().values()):
+            return True
+        _silent_settings = settings
+    return False
 
 
 def run(capture: Capture, writes: Sequence[tuple[Node, Node]], results: list[Node]) -> list[memory.Storage]:

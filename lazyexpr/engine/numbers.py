@@ -1,15 +1,16 @@
 """Python numbers that `fuse` passes to a function, which stay arguments of its kernels.
 
-Arithmetic on one is remembered, to be redone for other values. Any other use, such as a branch or
-an index, *pins* the arguments that it came from, so that the trace serves only their values. They
-are not subclasses of float and int, whose values C code could read unnoticed.
+Arithmetic on one is remembered, to be redone for other values, and a comparison must come out the same
+again. Any other use, such as an index, *pins* the arguments that it came from, so that the trace serves only
+their values. They are not subclasses of float and int, whose values C code could read unnoticed.
 """
 
 from __future__ import annotations
 
+import contextlib
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,33 +26,59 @@ class Formulas:
     def __init__(self) -> None:
         self.steps: list[tuple[Callable[..., Any], tuple[Any, ...], type]] = []
         self.pinned: set[int] = set()
+        self._arguments: list[Any] = []
+        self._decisions: dict[int, bool] = {}  # by place
         self._count = 0
 
     def argument(self, value: Any) -> TracedNumber:
+        self._arguments.append(value)
         return self._new(value, frozenset([self._count]))
 
     def derive(self, function: Callable[..., Any], operands: tuple[Any, ...]) -> TracedNumber:
-        traced = [x for x in operands if type(x) in _CLASSES]
-        try:
+        sources = frozenset[int]().union(*(x.sources for x in operands if type(x) in _CLASSES))
+        with self.pinned_by_errors(sources):
             value = function(*(x.value if type(x) in _CLASSES else x for x in operands))
-        except (ArithmeticError, ValueError):  # the function may catch it, and so depend on the values
-            for number in traced:
-                number.pin()
-            raise
         self.steps.append((function, operands, type(value)))
-        return self._new(value, frozenset().union(*(x.sources for x in traced)))
+        return self._new(value, sources)
+
+    def decide(self, test: Callable[..., Any], operands: tuple[Any, ...]) -> Any:
+        """The real answer. The trace then serves the numbers that give the same."""
+        answer = self.derive(test, operands)
+        self._decisions[answer.place] = answer.value
+        return answer.value
+
+    @contextlib.contextmanager
+    def pinned_by_errors(self, sources: frozenset[int]) -> Iterator[None]:
+        """Whatever catches one depends on the values."""
+        try:
+            yield
+        except (ArithmeticError, ValueError):
+            self.pinned |= sources
+            raise
+
+    def suit(self, arguments: Sequence[Any]) -> bool:
+        """Whether the function would go the same way with these, until it ends or its arithmetic fails."""
+        if any(repr(arguments[place]) != repr(self._arguments[place]) for place in self.pinned):
+            return False
+        if self._decisions:
+            with contextlib.suppress(ArithmeticError, ValueError, TypeError):
+                redone = enumerate(self._derived(list(arguments)), len(arguments))
+                return all(value == self._decisions[k] for k, value in redone if k in self._decisions)
+        return True
 
     def _new(self, value: Any, sources: frozenset[int]) -> TracedNumber:
         self._count += 1
         return (TracedInteger if type(value) is int else TracedNumber)(self, self._count - 1, value, sources)
 
     def redo(self, arguments: Sequence[Any]) -> list[Any]:
-        values = list(arguments)
+        return [*arguments, *self._derived(list(arguments))]
+
+    def _derived(self, values: list[Any]) -> Iterator[Any]:
         for function, operands, kind in self.steps:
-            values.append(function(*(values[x.place] if type(x) in _CLASSES else x for x in operands)))
+            values.append(function(*[values[x.place] if type(x) in _CLASSES else x for x in operands]))
             if type(values[-1]) is not kind:
                 raise ArithmeticError("a power changed its type")
-        return values
+            yield values[-1]
 
 
 class TracedNumber:
@@ -134,11 +161,13 @@ def _is_tensor(value: Any) -> bool:
     return hasattr(type(value), "to_device") and not isinstance(value, np.ndarray | np.generic)
 
 
-def _arithmetic(function: Callable[..., Any], reflected: bool) -> Callable[..., Any]:
+def _operator(
+    function: Callable[..., Any], reflected: bool = False, is_test: bool = False
+) -> Callable[..., Any]:
     def method(self: TracedNumber, *others: Any) -> Any:
         operands = (*others, self) if reflected else (self, *others)
         if all(map(is_number, others)):
-            return self.formulas.derive(function, operands)
+            return (self.formulas.decide if is_test else self.formulas.derive)(function, operands)
         if any(map(_is_tensor, others)):
             return NotImplemented  # it takes the number as it is
         return function(*map(plain, operands))
@@ -151,14 +180,16 @@ def _pinning(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 for _name in ("neg", "pos", "abs", "invert"):
-    setattr(TracedNumber, f"__{_name}__", _arithmetic(getattr(operator, _name), reflected=False))
+    setattr(TracedNumber, f"__{_name}__", _operator(getattr(operator, _name)))
 for _name in "add sub mul truediv floordiv mod pow and or xor lshift rshift".split():  # noqa: SIM905
     _function = pow if _name == "pow" else getattr(operator, f"__{_name}__")
-    setattr(TracedNumber, f"__{_name}__", _arithmetic(_function, reflected=False))
-    setattr(TracedNumber, f"__r{_name}__", _arithmetic(_function, reflected=True))
+    setattr(TracedNumber, f"__{_name}__", _operator(_function))
+    setattr(TracedNumber, f"__r{_name}__", _operator(_function, reflected=True))
+for _function in (bool, operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne):
+    setattr(TracedNumber, f"__{_function.__name__}__", _operator(_function, is_test=True))
 for _function in (
-    *(bool, int, float, complex, str, repr, format, hash, round, divmod, math.floor, math.ceil, math.trunc),
-    *(operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne),
+    *(int, float, complex, str, repr, format, hash, round, divmod),
+    *(math.floor, math.ceil, math.trunc),
 ):
     setattr(TracedNumber, f"__{_function.__name__}__", _pinning(_function))
 TracedNumber.__rdivmod__ = _pinning(lambda right, left: divmod(left, right))  # type: ignore[attr-defined]

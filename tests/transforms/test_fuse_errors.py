@@ -208,3 +208,35 @@ def test_a_handler_does_not_catch_the_refusal_to_branch():
             return x * 0
 
     assert [magnitude(lx.full(2, k)).tolist() for k in (1, -2)] == [[1, 1], [2, 2]]
+
+
+@pytest.mark.filterwarnings("ignore:fuse cannot replay")
+def test_the_callers_errstate_is_obeyed():
+    fused, x = lx.fuse(lambda x: 1 / x), np.zeros(3)
+    for _ in range(4):
+        assert np.isinf(fused(x)).all()
+    with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
+        fused(x)
+    assert is_replayed(fused, x)
+
+
+@pytest.mark.filterwarnings("ignore:fuse cannot replay")
+def test_a_mode_of_errstate_may_be_an_argument():
+    @lx.fuse
+    def inverse(x, mode):
+        with np.errstate(divide=mode):
+            return 1 / x
+
+    assert is_replayed(inverse, np.zeros(3), "ignore")
+    with pytest.raises(FloatingPointError):
+        inverse(np.zeros(3), "raise")
+
+
+@pytest.mark.filterwarnings("ignore:fuse cannot replay")
+def test_a_call_of_numpys_may_overwrite_its_input():
+    @lx.fuse
+    def middle(x):
+        x += 1
+        return np.median(x, overwrite_input=True)
+
+    assert [middle(np.array([3.0, 1.0, 2.0])) for _ in range(3)] == [3, 3, 3]

@@ -217,3 +217,24 @@ def test_a_loop_that_ends_by_the_data_says_so():
     with pytest.warns(RuntimeWarning, match="to branch on them") as seen:
         assert_allclose(lx.fuse(newton_root)(GRID), np.sqrt(GRID))
     assert seen[0].lineno == newton_root.__code__.co_firstlineno + 2
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "u1"])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, k: np.r_[k, x, x[0]],
+        lambda x, k: np.r_[x, 0.5, [1, 2], True, np.float64(2)],
+        lambda x, k: np.r_[x[None], x[None]],
+        lambda x, k: np.r_[1:3] * x[:2],
+        lambda x, k: np.c_[x, np.ones(len(x)), x[:, None] * k],
+        lambda x, k: np.c_[x[None], k],
+        lambda x, k: np.insert(x, 1, k),
+        lambda x, k: np.delete(x, [0, 2]),
+    ],
+)
+def test_joining_and_inserting(function, dtype):
+    fused = lx.fuse(function, strict=True)
+    for k in (2, 3):
+        x = np.arange(k, k + 4).astype(dtype)
+        np.testing.assert_array_equal(fused(x, k), function(x, k), strict=True)

@@ -288,3 +288,12 @@ def test_an_attribute_that_a_function_gains_is_noticed():
     assert [fused(x).tolist() for _ in range(3)] == [[2] * 3] * 3
     settings.scale = 5
     assert fused(x).tolist() == [5] * 3
+
+
+@pytest.mark.filterwarnings("ignore:fuse cannot replay")
+def test_a_file_is_written_in_every_call(tmp_path):
+    fused, path = lx.fuse(lambda x, name: (np.arange(3).tofile(name), x + 1)[1]), tmp_path / "numbers"
+    for _ in range(3):
+        fused(X, str(path))
+        assert np.fromfile(path, int).tolist() == [0, 1, 2]
+        path.unlink()

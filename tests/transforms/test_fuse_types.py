@@ -167,3 +167,9 @@ def test_a_function_that_is_called_still_gives_ndarrays_and_protects_readers():
     assert_array_equal(double(array), X * -2, strict=True)
     assert type(double(array)) is np.ndarray
     assert_array_equal(reader, X + 1)
+
+
+@pytest.mark.filterwarnings("ignore:fuse cannot replay")
+def test_numpys_booleans_keep_their_identity():
+    fused = lx.fuse(lambda x: x + (x.any() is np.True_))
+    assert [fused(np.array([k]))[0] for k in (0, 1, 1)] == [0, 2, 2]

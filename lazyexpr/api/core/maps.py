@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from lazyexpr.api.core.handle import CAST, Handle, is_for_numpy, is_within_reach, peek, wrap
@@ -15,7 +16,7 @@ from lazyexpr.compiler.operators import OPERATORS, Operator
 from lazyexpr.dtypes import F32, F64, DType, is_half, native, supported
 from lazyexpr.engine import eager, failures
 from lazyexpr.engine.evaluation import evaluate
-from lazyexpr.engine.numbers import WEAK
+from lazyexpr.engine.numbers import WEAK, TracedBytes
 from lazyexpr.expression.layout import Layout, elementwise_result
 from lazyexpr.expression.node import Node, scalar
 from lazyexpr.expression.observers import is_followed
@@ -165,12 +166,31 @@ def values_of(node: Node) -> NDArray[Any]:
 
 def _node(operator: Operator, inputs: Sequence[Node], layout: Layout) -> Node:
     """A map, or its value at once if all its operands are known."""
-    if layout.shape or not _are_known(inputs):
+    if layout.shape:
         return Node(operator, tuple(inputs), layout)
+    if not _are_known(inputs):
+        are_numbers = all(node.op is SCALAR for node in inputs)
+        return _of_traced(operator, inputs, layout) if are_numbers else Node(operator, tuple(inputs), layout)
     value = eager.computed(operator, inputs, layout)
     if value.dtype != layout.dtype:
         return number_node(value, layout.dtype)
     return scalar(scalar_layout(layout.dtype), value.tobytes())
+
+
+def _of_traced(operator: Operator, numbers: Sequence[Node], layout: Layout) -> Node:
+    """A number of no device, as outside `fuse`. It is worked out again for each call."""
+    layouts = [node.layout for node in numbers]
+
+    def compute(*operands: Any) -> Any:
+        known = [
+            scalar(each, x) if type(x) is bytes else number_node(x, each.dtype)
+            for x, each in zip(operands, layouts, strict=True)
+        ]
+        return np.frombuffer(_node(operator, known, layout).data, layout.dtype)[0]
+
+    operands = tuple(x.data.number if type(x.data) is TracedBytes else x.data for x in numbers)
+    formulas = next(x.formulas for x in operands if not isinstance(x, bytes))
+    return number_node(formulas.derive(compute, operands), layout.dtype)
 
 
 def _are_known(numbers: Sequence[Node]) -> bool:

@@ -55,7 +55,8 @@ def number_node(value: Any, dtype: DType) -> Node:
     if type(value) is int and value in _RANGES.get(dtype, ()):
         return scalar(scalar_layout(dtype), value.to_bytes(dtype.itemsize, "little", signed=value < 0))
     if is_traced(value):
-        node = number_node(value.value, dtype)
+        with value.formulas.pinned_by_errors(value.sources):
+            node = number_node(value.value, dtype)
         node.data = data = TracedBytes(node.data)
         data.number = value
         return node

@@ -2,7 +2,7 @@
 
     function    the decorator, and the cache of traces
     shortcuts   the quick way from a call to one of its `bindings`; `repeats` is quicker still
-    arguments   takes a call apart; `aliasing` says which of its arrays share memory
+    arguments   sorts the `parts` of a call; `aliasing` says which of its arrays share memory
     labels      Series and DataArrays among them
     results     puts its results together
 
@@ -15,6 +15,7 @@ What the function can see:
 Tracing, which runs no kernel and has no effect:
 
     tracer      calls a twin of the function on stand-ins
+    loans       its arguments, and what it assigns to them
     mirror      makes the twin, with `tripwires` for what no replay could repeat
     namespace   what it has in place of `numpy.zeros` and the like
     recorder    writes its statements down as `steps`, with the `fallbacks` to NumPy between them

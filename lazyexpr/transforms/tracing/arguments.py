@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from lazyexpr.api.core.handle import VALUE, owner, wrap
 from lazyexpr.api.core.kinds import Converter, as_numpys, converter_for
 from lazyexpr.api.core.operands import is_writable, shared_node, shared_tensor, tensor_of
-from lazyexpr.api.core.trees import is_branch, leaves, map_items, map_leaves, subtrees
+from lazyexpr.api.core.trees import is_branch, leaves, map_items
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.dtypes import is_supported
-from lazyexpr.engine import failures, recording, writes
+from lazyexpr.engine import eager, failures, recording, writes
 from lazyexpr.engine.evaluation import evaluate
 from lazyexpr.engine.numbers import WEAK
 from lazyexpr.expression import observers
@@ -25,6 +25,7 @@ from lazyexpr.runtime import memory, threads
 from lazyexpr.transforms.tracing import checks, labels
 from lazyexpr.transforms.tracing.aliasing import share_a_file, span, stretches
 from lazyexpr.transforms.tracing.library import is_immutable
+from lazyexpr.transforms.tracing.parts import Parts
 from lazyexpr.transforms.tracing.questions import NOTHING, Kind, kind_of
 from lazyexpr.transforms.tracing.refusals import UnwatchableError
 from lazyexpr.transforms.tracing.state import State
@@ -35,27 +36,36 @@ _ARRAYS = (Tensor, np.ndarray, np.number, np.bool_)
 class Arguments:
     """Raises UnwatchableError for those that no trace could serve."""
 
-    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any], opens_records: bool) -> None:
         self.tree = args, kwargs
-        self.leaves: list[Any] = []
-        self._structure = repr(map_leaves(self.leaves.append, self.tree))
-        self.containers = [x for x in subtrees(self.tree) if is_branch(x) and not isinstance(x, tuple)]
+        self.parts = parts = Parts(args, kwargs, opens_records)
+        self.leaves, self.containers = parts.leaves, parts.containers
         self.labelled = list(filter(labels.is_labelled, self.leaves))
         self.numbers = [x for x in self.leaves if type(x) in WEAK]
         self.holders = list(filter(_holds_elements, self.leaves))  # of the arrays, as the function gets them
         self.objects = [x for x in self.leaves if not (_holds_elements(x) or is_immutable(x))]
-        self.objects += _objects_in_branches(self.tree)
+        self.objects += parts.objects
         self.arrays: list[Any] = []  # for each holder; the rest is set by `prepare`
         self.tensors: list[Tensor] = []
         self.convert: Converter = None
+        self.has_one_kind = False  # whether every array that it makes is of the kind that `convert` gives
 
     def prepare(self, state: State) -> None:
         """Add the arrays that the function reaches by other means, and give all of them memory."""
+        if not state.containers.isdisjoint(map(id, self.containers)):
+            raise UnwatchableError("it can also reach a list or dict that it was given")
+        if not set(map(id, state.survey.sentinels)).isdisjoint(map(id, self.numbers)):
+            raise UnwatchableError("it may compare a number by identity")
         labels.require_aligned(self.labelled)
         given = [labels.values_of(x) if labels.is_labelled(x) else x for x in self.holders]
         if any(isinstance(x, np.ndarray) and not _is_plain(x) for x in given):
             raise UnwatchableError("it was given an ndarray that no tensor can stand for")
         self.convert = converter_for(given) if given or state.survey.uses_tensors else as_numpys
+        self.has_one_kind = _are_of_one_kind([*given, *state.arrays], state.survey.uses_tensors)
+        if self.parts.has_records and not self.has_one_kind:
+            raise UnwatchableError("it has both ndarrays and tensors")
+        if self.convert is not None and eager.is_checking_floats():
+            raise UnwatchableError("its caller acts on floating-point errors, which kernels do not report")
         self.holders, self.arrays = self.holders + state.arrays, given + state.arrays
         tensors = {id(x): as_tensor(x) for x in self.arrays}
         self.tensors = [tensors[id(x)] for x in self.arrays]
@@ -80,8 +90,8 @@ class Arguments:
         """All that a trace depends on, but for the values of numbers."""
         kinds = tuple(map(_kind, self.leaves))
         arrays = tuple((tensor._node.layout, tensor._access) for tensor in self.tensors)
-        repeats = tuple(_first_places([*self.containers, *self.holders]))
-        return threads.count, self._structure, repeats, kinds, arrays, self.aliasing()
+        repeats = tuple(_first_places(self.holders))
+        return threads.count, tuple(self.parts.structure), repeats, kinds, arrays, self.aliasing()
 
     def aliasing(self) -> tuple[tuple[int, int, int], ...]:
         """For each array that has company in its memory: the first of them, and how far away that is."""
@@ -112,7 +122,8 @@ def call_as_given(function: Callable[..., Any], args: tuple[Any, ...], kwargs: d
     if observers.is_inside.get():  # the results must stay in the gradient's graph
         with failures.checked_by(checks.check_now):
             return function(*args, **kwargs)
-    given = [x for x in leaves((args, kwargs)) if isinstance(x, _ARRAYS)]
+    parts = Parts(args, kwargs, opens_records=False)
+    given = [x for x in parts.leaves if isinstance(x, _ARRAYS)]
     for x in given:
         if (
             isinstance(x, np.ndarray)
@@ -168,12 +179,6 @@ def _is_plain(array: NDArray[Any]) -> bool:
     return type(array) in (np.ndarray, np.memmap) and is_supported(array.dtype)
 
 
-def _objects_in_branches(tree: Any) -> list[Any]:
-    """What a tree holds besides its leaves: the classes of named tuples, and keys that are objects."""
-    found: list[Any] = []
-    for each in filter(is_branch, subtrees(tree)):
-        if isinstance(each, dict):
-            found += [key for key in each if not is_immutable(key)]
-        elif type(each) not in (tuple, list):
-            found.append(type(each))
-    return found
+def _are_of_one_kind(arrays: list[Any], uses_tensors: bool) -> bool:
+    kinds = {converter_for([x]) for x in arrays}
+    return not uses_tensors if kinds <= {as_numpys} else len(kinds) == 1

@@ -23,48 +23,16 @@ from lazyexpr.transforms.tracing.library import is_immutable
 
 _OF_FIXED_SHAPE = {
     *("sort", "argsort", "partition", "argpartition", "lexsort", "searchsorted", "digitize", "isin"),
-    *(
-        "median",
-        "nanmedian",
-        "percentile",
-        "nanpercentile",
-        "quantile",
-        "nanquantile",
-        "nanargmax",
-        "nanargmin",
-    ),
+    *("median", "nanmedian", "percentile", "nanpercentile", "quantile", "nanquantile"),
     *("average", "cov", "corrcoef", "interp", "convolve", "correlate", "gradient", "trapezoid", "unwrap"),
     *("fft", "ifft", "rfft", "irfft", "hfft", "ihfft", "fft2", "ifft2", "rfft2", "irfft2"),
-    *("fftn", "ifftn", "rfftn", "irfftn", "fftshift", "ifftshift"),
-    *(
-        "solve",
-        "inv",
-        "pinv",
-        "det",
-        "slogdet",
-        "eigh",
-        "eigvalsh",
-        "svd",
-        "svdvals",
-        "qr",
-        "cholesky",
-        "norm",
-    ),
+    *("fftn", "ifftn", "rfftn", "irfftn", "fftshift", "ifftshift", "nanargmax", "nanargmin"),
+    *("solve", "inv", "pinv", "det", "slogdet", "eigh", "eigvalsh", "svd", "svdvals", "qr", "cholesky"),
     *("matrix_power", "multi_dot", "dot", "vdot", "inner", "kron", "tensordot", "einsum", "cross", "trace"),
-    *(
-        "linspace",
-        "logspace",
-        "geomspace",
-        "polyval",
-        "vander",
-        "diag",
-        "dstack",
-        "block",
-        "select",
-        "choose",
-    ),
-    *("sinc", "i0", "angle", "nan_to_num", "isposinf", "isneginf", "fix", "ediff1d"),
+    *("linspace", "logspace", "geomspace", "polyval", "vander", "diag", "dstack", "block", "select"),
+    *("choose", "norm", "sinc", "i0", "angle", "nan_to_num", "isposinf", "isneginf", "fix", "ediff1d"),
 }
+_SHAPED_BY_POSITIONS = {"insert", "delete"}  # which are their second argument
 
 
 @dataclass(frozen=True)
@@ -110,7 +78,7 @@ def deferred(
 ) -> tuple[Any, Fallback, list[Node], list[Node]] | None:
     """What the call returns, in tensors that it will fill; the call; its operands; and its results."""
     is_ufunc = isinstance(getattr(function, "__self__", function), np.ufunc)
-    if not (is_ufunc or name.rpartition(".")[2] in _OF_FIXED_SHAPE):
+    if not (is_ufunc or _has_fixed_shape(name.rpartition(".")[2], arguments)):
         return None
     operands: list[Node] = []
 
@@ -145,6 +113,12 @@ def deferred(
     return map_leaves(awaited, results), call, operands, targets
 
 
+def _has_fixed_shape(name: str, arguments: Sequence[Any]) -> bool:
+    if name in _SHAPED_BY_POSITIONS:
+        return len(arguments) > 1 and not any(isinstance(x, Handle) for x in leaves(arguments[1]))
+    return name in _OF_FIXED_SHAPE
+
+
 def _is_plain(x: Any) -> bool:
     is_numpys_type = isinstance(x, type) and (issubclass(x, np.generic) or x in (bool, int, float, complex))
     return type(x) in (_Operand, np.ndarray) or is_immutable(x) or is_numpys_type or x is np._NoValue
@@ -162,4 +136,5 @@ def _sample(layout: Layout) -> Any:
     sample = sample.transpose(np.argsort(copy_order(layout)))
     if layout.ndim > 1 and layout.shape[-1] == layout.shape[-2]:
         sample[...] = np.eye(layout.shape[-1], dtype=bool)
+    sample.flags.writeable = False  # as the operands will be
     return sample

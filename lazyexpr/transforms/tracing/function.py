@@ -7,7 +7,7 @@ import sys
 import types
 import warnings
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, overload
 
@@ -24,14 +24,22 @@ from lazyexpr.transforms.tracing.aliasing import span
 from lazyexpr.transforms.tracing.arguments import Arguments, call_as_given
 from lazyexpr.transforms.tracing.bindings import CALL, Binding
 from lazyexpr.transforms.tracing.library import Transparent, is_immutable
+from lazyexpr.transforms.tracing.parts import COMMON_LEAVES, Parts
 from lazyexpr.transforms.tracing.refusals import Refusal, TracingError, UnwatchableError
+from lazyexpr.transforms.tracing.results import Maker
 from lazyexpr.transforms.tracing.shortcuts import Repeats, Shortcut, fingerprint
 from lazyexpr.transforms.tracing.state import State
+from lazyexpr.transforms.tracing.trace import Trace
 from lazyexpr.transforms.tracing.tracer import Raised, Variant, traced
 
 _T = TypeVar("_T")
 
 _MOST_TRACES = 64
+
+# A trace that is short of work costs what about a hundred calls do. Each call earns one unit of credit.
+_COST_OF_A_TRACE = 64
+_MOST_CREDIT = 128 * _COST_OF_A_TRACE
+_WORTH_A_TRACE = 1 << 21  # bytes in one array
 
 
 @dataclass
@@ -56,6 +64,9 @@ class Fused(Transparent):
         self._contexts: dict[tuple[int, ...], _Context] = {}
         self._shortcuts: dict[tuple[Any, ...], Shortcut] = {}
         self._repeats: Repeats = {}
+        self._opens_records = True  # whether that served the latest call that had any
+        self._credit = _MOST_CREDIT
+        self._cause_of_traces: Refusal | None = None
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -70,18 +81,15 @@ class Fused(Transparent):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if recorder() or (observers.active and observers.is_inside.get()) or eager.ENABLED:
             return call_as_given(self.__wrapped__, args, kwargs)  # they must see inside
-        repeat = self._repeats.get((*map(id, args),))
-        if repeat and not (kwargs or observers.active) and (answer := repeat(args)) is not NotImplemented:
+        self._credit += 1
+        is_usual = not (observers.active or eager.is_checking_floats())
+        repeat = self._repeats.get(identities := (*map(id, args),))
+        if repeat and is_usual and not kwargs and (answer := repeat(args)) is not NotImplemented:
             return answer
-        given = (*args, *kwargs.values()) if kwargs else args
-        answer, key = NotImplemented, None
-        if not observers.active and (known := fingerprint(given)):
-            key = (*known[0], *kwargs)
-            if shortcut := self._shortcuts.get(key):
-                answer = shortcut.run(given, known[1], None if kwargs else self._repeats)
+        answer = self._by_shortcut(args, kwargs, identities) if is_usual else NotImplemented
         if answer is NotImplemented:
             with lock:
-                answer = self._traced_and_replayed(Arguments(args, kwargs), key)
+                answer = self._traced_and_replayed(args, kwargs)
         if answer is CALL:
             return call_as_given(self.__wrapped__, args, kwargs)
         return self._called(answer, args, kwargs) if type(answer) in (Refusal, Raised) else answer
@@ -89,21 +97,52 @@ class Fused(Transparent):
     def explain(self, /, *args: Any, **kwargs: Any) -> Plan:
         """The plan of a call with these arguments. Nothing is written. Raises TracingError if it has none."""
         with lock:
-            arguments = Arguments(args, kwargs)
-            outcome = self._variant(arguments, None, is_patient=False).outcome
+            arguments, outcome = self._outcome(args, kwargs, is_patient=False)
             if isinstance(outcome, Refusal):
                 raise TracingError(self._message(outcome))
             return explaining.plan_of(outcome[0], arguments, self.__wrapped__)
 
-    def _traced_and_replayed(self, arguments: Arguments, key: Any) -> Any:
-        outcome = self._variant(arguments, key, is_patient=not self._is_strict).outcome
+    def _by_shortcut(self, args: tuple[Any, ...], kwargs: dict[str, Any], identities: Any) -> Any:
+        leaves: Sequence[Any]
+        given: Sequence[Any]
+        structure: Sequence[Any]
+        if not kwargs and COMMON_LEAVES.issuperset(map(type, args)):
+            leaves, given, structure = args, args, (len(args),)
+        else:
+            parts = Parts(args, kwargs, self._opens_records)
+            leaves, given, structure = parts.leaves, parts.leaves + parts.containers, parts.structure
+            if len(structure) > 1:
+                repeat = self._repeats.get(identities := (*map(id, given), (*structure,)))
+                if repeat and (answer := repeat(given)) is not NotImplemented:
+                    return answer
+        if (known := fingerprint(leaves)) and (shortcut := self._shortcuts.get((*known[0], *structure))):
+            return shortcut.run(given, known[1], self._repeats, identities)
+        return NotImplemented
+
+    def _traced_and_replayed(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if self._credit < 0 and self._cause_of_traces and not self._is_strict:
+            return self._cause_of_traces
+        arguments, outcome = self._outcome(args, kwargs, is_patient=not self._is_strict)
         if isinstance(outcome, Refusal):
             return outcome
         nodes = [tensor._node for tensor in arguments.tensors]
         binding = Binding.of(*outcome, list(map(span, nodes)), [x.address for x in nodes], arguments.numbers)
         return binding.run([*arguments.leaves, *arguments.containers], arguments.arrays) if binding else CALL
 
-    def _variant(self, arguments: Arguments, key: Any, is_patient: bool) -> Variant:
+    def _outcome(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], is_patient: bool
+    ) -> tuple[Arguments, tuple[Trace, Maker] | Refusal]:
+        """Records that cannot be opened are watched whole, as captured objects are."""
+        arguments = Arguments(args, kwargs, opens_records=True)
+        outcome = self._variant(arguments, is_patient).outcome
+        if arguments.parts.has_records:
+            self._opens_records = not isinstance(outcome, Refusal)
+            if not self._opens_records:
+                arguments = Arguments(args, kwargs, opens_records=False)
+                outcome = self._variant(arguments, is_patient).outcome
+        return arguments, outcome
+
+    def _variant(self, arguments: Arguments, is_patient: bool) -> Variant:
         context = self._context(arguments.objects, is_patient)
         if context.restless_calls and context.refusal:
             return Variant(context.refusal)
@@ -111,8 +150,6 @@ class Fused(Transparent):
         try:
             if state.refusal:
                 raise state.refusal.without_frames()
-            if not set(map(id, state.survey.sentinels)).isdisjoint(map(id, arguments.numbers)):
-                raise UnwatchableError("it may compare a number by identity")
             arguments.prepare(state)
             variants: list[Variant] = _remember(context.variants, arguments.signature(), list)
         except UnwatchableError as error:
@@ -124,18 +161,29 @@ class Fused(Transparent):
         if variant is None:
             variant = traced(self.__wrapped__, state, arguments)
             variants[:] = [variant, *variants[: _MOST_TRACES - 1]]
+            self._pay_for(variant, arguments, state)
         context.refusal = variant.outcome if isinstance(variant.outcome, Refusal) else None
         # A fingerprint knows numbers only by value, and objects only by an identity that an anchor holds.
         has_values = any(is_immutable(x) and not _is_known_by_value(x) for x in arguments.leaves)
-        if (
-            key
-            and not (state.survey.sentinels and arguments.numbers)
-            and not has_values
-            and not arguments.has_repeats()
-        ):
+        has_sentinels = state.survey.sentinels and arguments.numbers
+        known = fingerprint(arguments.leaves)
+        if known and not (has_values or has_sentinels or arguments.has_repeats()):
+            key = (*known[0], *arguments.parts.structure)
             self._shortcuts.pop(key, None)
             _remember(self._shortcuts, key, lambda: Shortcut(state, variants, arguments))
         return variant
+
+    def _pay_for(self, variant: Variant, arguments: Arguments, state: State) -> None:
+        """Without credit the function is called, since tracing it each time would be far slower."""
+        if isinstance(variant.outcome, Refusal):
+            self._cause_of_traces = variant.outcome
+        else:
+            sizes = [x.nbytes for x in arguments.tensors] + [x.nbytes for x in variant.outcome[0].locals]
+            if max(sizes, default=0) >= _WORTH_A_TRACE:
+                return
+            reason = "its shapes, its indices or the variables that it reads change too often"
+            self._cause_of_traces = Refusal(reason, state.line)
+        self._credit = min(self._credit, _MOST_CREDIT) - _COST_OF_A_TRACE
 
     def _context(self, objects: list[Any], is_patient: bool) -> _Context:
         """A function that is refused, and whose state keeps changing, is looked at ever more rarely."""
@@ -181,6 +229,23 @@ class Fused(Transparent):
         return f"fuse cannot replay {name}: {refusal.reason} ({refusal.line})"
 
 
+class _FusedMethod(Fused):
+    """Of a bound method, whose object is an argument like any other."""
+
+    def __init__(self, method: Any, strict: bool = False) -> None:
+        super().__init__(method, strict)
+        self._function, self._object = Fused(method.__func__, strict), method.__self__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._function(self._object, *args, **kwargs)
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> Plan:
+        return self._function.explain(self._object, *args, **kwargs)
+
+
 @overload
 def fuse(function: Callable[..., Any], /, *, strict: bool = False) -> Fused: ...
 @overload
@@ -197,7 +262,7 @@ def fuse(function: Callable[..., Any] | None = None, /, *, strict: bool = False)
         return functools.partial(fuse, strict=strict)
     if not callable(function):
         raise TypeError(f"fuse needs a function, not {type(function).__name__}")
-    return Fused(function, strict)
+    return (_FusedMethod if isinstance(function, types.MethodType) else Fused)(function, strict)
 
 
 def _is_known_by_value(x: Any) -> bool:

@@ -1,10 +1,11 @@
 """What is known of code that is not read: NumPy's, Python's and our own."""
 
+import abc
 import inspect
 import sys
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Generic
 
 import numpy as np
 
@@ -19,12 +20,14 @@ _TRANSPARENT_BASES = {*_IMMUTABLE, tuple, frozenset, types.SimpleNamespace, obje
 # Code from these packages gives the same result for the same arguments, bar the names below.
 _PURE_PACKAGES = {"lazyexpr", "numpy", "math", "cmath", "operator", "_operator", "itertools", "builtins"}
 _PURE_PACKAGES |= {"functools", "_functools", "collections", "typing", "abc", "enum", "numbers"}
+_TOO_LARGE = {"pandas", "xarray"}  # to read: a walk would only end in a refusal
 _IMPURE_NAMES = {"print", "input", "open", "eval", "exec", "globals", "vars", "dir", "id", "breakpoint"}
 _IMPURE_NAMES |= {"__import__", "default_rng", "RandomState", "rand", "randn", "datetime64"}
 _IMPURE_NAMES |= {"load", "loadtxt", "genfromtxt", "fromfile", "fromregex", "memmap", "open_memmap"}
 _IMPURE_NAMES |= {"save", "savetxt", "savez", "savez_compressed", "load_mshadow", "save_mshadow"}
 _IMPURE_NAMES |= {"pullback", "stats", "explain", "graph", "set_num_threads", "release_memory"}
 _IMPURE_NAMES |= {"seterr", "geterr", "seterrcall", "set_printoptions", "get_printoptions"}
+IMPURE_METHODS = {"tofile", "dump"}  # of an ndarray
 # Attributes are watched name by name, and these reach one that the code does not spell out.
 _IMPURE_NAMES |= {"getattr", "hasattr", "setattr", "delattr", "attrgetter", "methodcaller", "get_type_hints"}
 BACK_DOORS = {"__dict__", "__getattribute__", "__setattr__", "__delattr__", "__subclasses__", "__builtins__"}
@@ -63,10 +66,11 @@ def is_pure_module(name: str) -> bool:
 
 def is_readable(code: Any) -> bool:
     """Of a function or a class. Most of Python's library deals with the world outside."""
-    package = str(code.__module__ if isinstance(code, type) else code.__globals__.get("__name__")).partition(
-        "."
-    )[0]
-    return package not in sys.stdlib_module_names or package in (*_PURE_PACKAGES, "contextlib", "dataclasses")
+    module = code.__module__ if isinstance(code, type) else code.__globals__.get("__name__")
+    package = str(module).partition(".")[0]
+    if package in sys.stdlib_module_names:
+        return package in (*_PURE_PACKAGES, "contextlib", "dataclasses")
+    return package not in _TOO_LARGE
 
 
 def is_gradient(value: Any) -> bool:
@@ -112,6 +116,13 @@ def shows_its_state(kind: type) -> bool:
 
 def shows_its_code(kind: type) -> bool:
     return is_library_code(kind) or (is_written_in_python(kind) and is_readable(kind))
+
+
+def is_users_class(kind: type) -> bool:
+    """Whether it is in Python, and from none of the libraries that are known here. `ABC` adds nothing."""
+    package = str(kind.__module__).partition(".")[0]
+    is_known = package in sys.stdlib_module_names or package in (*_PURE_PACKAGES, *_TOO_LARGE)
+    return kind in (abc.ABC, Generic) or (is_written_in_python(kind) and not is_known)
 
 
 def slots_of(kind: type) -> list[types.MemberDescriptorType]:

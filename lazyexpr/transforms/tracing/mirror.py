@@ -12,6 +12,8 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from lazyexpr.transforms.tracing import bytecode, library
 from lazyexpr.transforms.tracing.library import Transparent, is_immutable, is_library_code
 from lazyexpr.transforms.tracing.namespace import called_float
@@ -49,6 +51,9 @@ class Mirror:
     def watch(self, container: Any) -> Any:
         self._watches.append(lambda snapshot: snapshot.container(container))
         return container
+
+    def watch_instance(self, instance: Any, slots: list[types.MemberDescriptorType]) -> None:
+        self._watches.append(lambda snapshot: snapshot.instance(instance, slots))
 
     def finished(self) -> Snapshot:
         """Returns what tells whether the function has changed any twin."""
@@ -99,7 +104,7 @@ class Mirror:
             return self._wrapper(value)
         if library.is_gradient(value):
             return self._gradient(value)
-        if is_library_code(value):
+        if is_library_code(value) or value is np.r_ or value is np.c_:
             return self._substitute(value)
         if kind is types.FunctionType:
             return self._function(value)
@@ -234,5 +239,5 @@ class Mirror:
         if attributes is not None:
             copies = {name: self(item) for name, item in list(attributes.items())}
             self.watch(object.__getattribute__(twin, "__dict__")).update(copies)
-        self._watches.append(lambda snapshot: snapshot.instance(twin, own_slots))
+        self.watch_instance(twin, own_slots)
         return twin

@@ -13,7 +13,7 @@ import numpy as np
 
 from lazyexpr.api.core.handle import VALUE, Handle, owner, wrap
 from lazyexpr.api.core.numpy_calls import Function
-from lazyexpr.api.core.operands import converted, node_of, tensors_in
+from lazyexpr.api.core.operands import converted, node_of, number_node, tensors_in
 from lazyexpr.api.functions import creation, joining
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.dtypes import F64, is_supported
@@ -42,6 +42,8 @@ def substitute(function: Any, reach: Reach, is_plain: bool, answers_types: bool)
         return functools.partial(_asked_of_the_real_value, function)
     if function in _REAL_FUNCTIONS:
         return functools.wraps(function)(functools.partial(_of_numbers, function))
+    if function is np.r_ or function is np.c_:
+        return _Joiner(function) if is_plain else function
     if not (is_plain and function in _MAKERS):
         return function
     ours, least_reach = _MAKERS[function]
@@ -61,6 +63,26 @@ def substitute(function: Any, reach: Reach, is_plain: bool, answers_types: bool)
         return made if has_tensors or any(isinstance(x, np.ndarray) for x in arguments) else _constant(made)
 
     return make
+
+
+class _Joiner:
+    """`r_` or `c_`. Slices and directives are left to NumPy."""
+
+    def __init__(self, real: Any) -> None:
+        self._real = real
+
+    def __getitem__(self, key: Any) -> Any:
+        items = key if type(key) is tuple else (key,)
+        if not any(isinstance(x, Handle) for x in items) or any(isinstance(x, slice | str) for x in items):
+            return self._real[key]
+        arrays: list[Any] = [
+            x if isinstance(x, Tensor) or numbers.is_number(x) else _stacked(x, None) for x in items
+        ]
+        dtype = np.result_type(*(x.dtype if isinstance(x, Tensor) else x.__class__() for x in arrays))
+        pieces = [x if isinstance(x, Tensor) else wrap(number_node(x, dtype), VALUE) for x in arrays]
+        if self._real is np.r_:
+            return joining.concat([x if x.ndim else x[None] for x in pieces])
+        return joining.concat([x if x.ndim > 1 else x.reshape(-1, 1) for x in pieces], axis=-1)
 
 
 def called_float(*arguments: Any) -> Any:

@@ -39,6 +39,7 @@ INSTANCE_TEST = "it tests the class of a value"
 CLASS_PATTERN = "it matches the class of a value"
 SCALAR_TEST = "it asks whether a value is a scalar"
 TYPE = "it looks at the type of a value"
+FLOAT_ERRORS = "it acts on floating-point errors, which kernels do not report"
 ANSWERED = (INSTANCE_TEST, SCALAR_TEST)  # by `namespace`, where every tensor stands for one of NumPy's
 _ASKED_BY_CALLING = {
     "isinstance": Question(INSTANCE_TEST, STAND_INS),

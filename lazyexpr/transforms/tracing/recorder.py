@@ -96,8 +96,9 @@ class Recorder:
 
     def saw_value(self, node: Node) -> None:
         if node.op is not SCALAR:
-            is_data = self._sources.get(node.storage) in self._varying
-            self.refuse(f"it needs an array's values in {_reader()}", is_final=is_data)
+            names = functions_called()  # a call of NumPy's may have a fixed shape once its numbers are known
+            is_data = self._sources.get(node.storage) in self._varying and "fall_back" not in names
+            self.refuse(f"it needs an array's values in {_reader(names)}", is_final=is_data)
         if isinstance(node.data, TracedBytes):
             node.data.number.pin()
 
@@ -175,9 +176,8 @@ def _detached(array: Tensor) -> Node:
     return load(layout, storage, node.address)
 
 
-def _reader() -> str:
+def _reader(names: list[str]) -> str:
     """What the function was doing, as told by the outermost frames below its own."""
-    names = functions_called()
     if "__bool__" in names:
         return "Python, to branch on them: use where() or while_loop()"
     if "fall_back" in names:

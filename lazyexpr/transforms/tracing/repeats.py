@@ -59,7 +59,10 @@ def repeater(
     others = [x for x in given if type(x) is not np.ndarray]
     # One comparison of bytes is several times quicker than asking each for its layout and flags.
     fields = [_ArrayFields.from_address(id(x) + _TYPE_OFFSET) for x in ndarrays]
-    headers, axes = list(map(memoryview, fields)), [view for each in fields for view in _axes_of(each)]
+    headers, axes = (
+        [memoryview(each) for each in fields],
+        [view for each in fields for view in _axes_of(each)],
+    )
     join = b"".join
     known_headers, known_axes = join(headers), join(axes)
     tensors = [(weakref.ref(x), x._node, x._access) for x in arrays if isinstance(x, Tensor)]

@@ -23,6 +23,7 @@ from lazyexpr.transforms.tracing import labels
 from lazyexpr.transforms.tracing.arguments import Arguments, as_tensor
 from lazyexpr.transforms.tracing.labels import Labelled
 from lazyexpr.transforms.tracing.library import is_immutable, is_written_in_python, slots_of
+from lazyexpr.transforms.tracing.loans import Change
 from lazyexpr.transforms.tracing.mirror import Mirror
 from lazyexpr.transforms.tracing.recorder import Recorder
 from lazyexpr.transforms.tracing.snapshot import MISSING, slot_value
@@ -39,14 +40,19 @@ class Results(NamedTuple):
     sources: set[int]  # that they lie in
 
 
-def results_of(returned: Any, arguments: Arguments, mirror: Mirror, recorder: Recorder) -> Results:
-    """Records the statement that computes them."""
+def results_of(
+    returned: Any, changes: list[Change], arguments: Arguments, mirror: Mirror, recorder: Recorder
+) -> Results:
+    """Records the statement that computes them. Making them also makes the changes."""
     reader = _Reader(arguments, mirror, recorder)
     assemble = reader.assembler(returned)
+    assignments = [
+        (len(arguments.leaves) + place, key, reader.assembler(value)) for place, key, value in changes
+    ]
     evaluate([tensor._node for tensor, _ in reader.arrays])
     regions = [recorder.result(tensor._node) for tensor, _ in reader.arrays]
     uses = Counter(region.source for region in regions)
-    recorder.trace.has_results = returned is not None
+    recorder.trace.has_results = returned is not None or bool(changes)
     makers = [
         _array_maker(
             region, tensor._access, sample, arguments, recorder.trace if uses[region.source] == 1 else None
@@ -57,9 +63,12 @@ def results_of(returned: Any, arguments: Arguments, mirror: Mirror, recorder: Re
     def make(
         given: Sequence[Any], arrays: Sequence[Any], numbers: Sequence[Any], new: dict[int, Storage]
     ) -> Any:
-        return assemble(given, numbers, [each(given, arrays, numbers, new) for each in makers])
+        made = [each(given, arrays, numbers, new) for each in makers]
+        for place, key, value in assignments:
+            given[place][key] = value(given, numbers, made)
+        return assemble(given, numbers, made)
 
-    is_one_array = len(makers) == 1 and issubclass(type(returned), (Tensor, Labelled))
+    is_one_array = len(makers) == 1 and not changes and issubclass(type(returned), (Tensor, Labelled))
     return Results(makers[0] if is_one_array else make, {region.source for region in regions})
 
 

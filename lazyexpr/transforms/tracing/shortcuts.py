@@ -23,7 +23,8 @@ _MOST_BINDINGS = 8
 _HITS_BETWEEN_OFFERS = 61  # a prime, so that each of the calls that take turns in a loop gets one
 _ndarray = np.ndarray
 
-Repeats = dict[tuple[int, ...], Callable[[Sequence[Any]], Any]]  # by the identities of the arguments
+# By the identities of a call's leaves and containers, and its structure if it has any.
+Repeats = dict[tuple[Any, ...], Callable[[Sequence[Any]], Any]]
 
 
 def fingerprint(given: Sequence[Any]) -> tuple[list[Any], list[Any], Sequence[Any]] | None:
@@ -50,7 +51,7 @@ def fingerprint(given: Sequence[Any]) -> tuple[list[Any], list[Any], Sequence[An
             scalars.append(np.array(x))
             kinds.append(kind)
             values.append(address_of(scalars[-1]))
-        elif isinstance(x, (tuple, list, dict, _ndarray)) or labels.is_labelled(x):
+        elif isinstance(x, _ndarray) or labels.is_labelled(x):
             return None
         else:
             kinds += (object, id(x))
@@ -58,14 +59,16 @@ def fingerprint(given: Sequence[Any]) -> tuple[list[Any], list[Any], Sequence[An
 
 
 class Shortcut:
-    """For calls with the kinds of these arguments, which are all leaves."""
+    """For calls with the structure and the kinds of these arguments."""
 
     def __init__(self, state: State, variants: list[Variant], arguments: Arguments) -> None:
         self.state = state
         self._variants = variants
         holders = set(map(id, arguments.holders))
         self._positions = [position for position, x in enumerate(arguments.leaves) if id(x) in holders]
-        self._has_only_arrays = len(self._positions) == len(arguments.leaves)
+        self._leaf_count = len(arguments.leaves)
+        self._has_only_arrays = len(self._positions) == self._leaf_count and not arguments.containers
+        self._has_records = arguments.parts.has_records
         valued = [x for x in arguments.leaves if id(x) in holders or type(x) in (int, float)]
         self._address_places = [place for place, x in enumerate(valued) if id(x) in holders]
         self._layouts = [tensor._node.layout for tensor in arguments.tensors]
@@ -75,8 +78,13 @@ class Shortcut:
         self._hits = 0
         self._bindings: dict[tuple[Any, ...], tuple[Variant, Binding | None]] = {}
 
-    def run(self, given: Sequence[Any], values: list[Any], repeats: Repeats | None) -> Any:
-        """The results, a `Refusal`, CALL, or NotImplemented if the call must take the long way."""
+    def run(self, given: Sequence[Any], values: list[Any], repeats: Repeats, identities: Any) -> Any:
+        """The results, a `Refusal`, CALL, or NotImplemented if the call must take the long way.
+
+        `given` are its leaves and then its containers, and `identities` its key among the repeats.
+        """
+        if not self.state.containers.isdisjoint(map(id, given[self._leaf_count :])):
+            return NotImplemented
         if not self.state.snapshot.is_unchanged():
             return NotImplemented
         for tensor, node, access in self._tensors:
@@ -92,10 +100,10 @@ class Shortcut:
             if len(self._bindings) >= _MOST_BINDINGS:
                 self._bindings = {}
             self._bindings[key] = known
-        elif repeats is not None:
+        else:
             self._hits += 1
             if self._hits.bit_count() == 1 or self._hits % _HITS_BETWEEN_OFFERS == 0:
-                self._offer(repeats, *known, given, arrays)
+                self._offer(repeats, identities, *known, given, arrays)
         variant, binding = known
         if binding:
             return binding.run(given, arrays)
@@ -104,6 +112,7 @@ class Shortcut:
     def _offer(
         self,
         repeats: Repeats,
+        key: Any,
         variant: Variant,
         binding: Binding | None,
         given: Sequence[Any],
@@ -119,12 +128,11 @@ class Shortcut:
         ):
             if len(repeats) >= _MOST_BINDINGS:
                 repeats.clear()
-            key = tuple(map(id, given))
             repeats[key] = repeater(
                 binding,
                 self.state.snapshot,
                 arrays,
-                given,
+                given[: self._leaf_count],
                 self.state.arrays,
                 lambda _: repeats.pop(key, None),
             )
@@ -140,7 +148,7 @@ class Shortcut:
         for variant in self._variants:
             if variant.suits(numbers, arrays):
                 if isinstance(variant.outcome, Refusal):
-                    return variant, None
+                    return None if self._has_records else (variant, None)  # closed ones may be replayed
                 return variant, Binding.of(*variant.outcome, spans, addresses, numbers)
         return None
 

@@ -5,6 +5,8 @@ import types
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from lazyexpr.callers import NOWHERE, Line
 from lazyexpr.engine.numbers import WEAK
 from lazyexpr.transforms.tracing import library, questions
@@ -38,6 +40,7 @@ class Survey:
         self._catches: Line | None = None
         self._catches_everything: Line | None = None
         self._compares_identity = False
+        self._reaches_numpys_booleans = False
 
     def name(self, names: Iterable[str]) -> None:
         """Note attributes that the code may reach."""
@@ -49,6 +52,8 @@ class Survey:
         self._roots_met += value is self._root
         if type(value) in WEAK:
             self.sentinels.append(value)
+        elif type(value) is np.bool_:
+            self._reaches_numpys_booleans = True
         elif type(value) is str:
             self._texts.add(value)
             self.name(fields_in(value))
@@ -113,6 +118,13 @@ class Survey:
         """Whether the code could succeed where this attribute does not exist."""
         return name in self._optional or bool(self._may_catch(AttributeError))
 
+    def acts_on_float_errors(self, given_texts: set[str]) -> Line | None:
+        """Where it may do so, if it has these strings among its arguments."""
+        is_loud = "errstate" in self._texts and not _LOUD_MODES.isdisjoint(self._texts | given_texts)
+        if is_loud or not self._errors.isdisjoint((FloatingPointError, ArithmeticError, RuntimeWarning)):
+            return self.names.get("errstate") or self._catches or self.line
+        return None
+
     def conclude(self) -> None:
         """Add the questions that follow from all the code together."""
         for question, name, line in self._of_outer_variables:
@@ -124,10 +136,10 @@ class Survey:
             self._add(Question("it catches errors that can depend on a value's type", STAND_INS), caught)
         if caught := self._may_catch(OverflowError) or self._may_catch(ValueError):
             self._add(Question("it catches errors that can depend on a number's value", Kind.NUMBER), caught)
-        is_loud = "errstate" in self._texts and not self._texts.isdisjoint(_LOUD_MODES)
-        if is_loud or not self._errors.isdisjoint((FloatingPointError, ArithmeticError, RuntimeWarning)):
-            question = Question("it acts on floating-point errors, which kernels do not report", Kind.NDARRAY)
-            self._add(question, self.names.get("errstate") or self._catches)
+        if loud := self.acts_on_float_errors(set()):
+            self._add(Question(questions.FLOAT_ERRORS, Kind.NDARRAY), loud)
+        if self._compares_identity and self._reaches_numpys_booleans:
+            self._add(Question("it may compare one of NumPy's booleans by identity", Kind.NDARRAY))
         if not self._compares_identity:
             self.sentinels.clear()
         if "type" in self._texts or not questions.SOURCES_OF_CLASSES.isdisjoint(self.names):
@@ -164,7 +176,8 @@ class Survey:
         return True
 
     def _reads(self, use: Use, scope: "_Scope") -> None:
-        if use.name in library.BACK_DOORS and not (use.name == "__dict__" and scope.is_self(use.owner)):
+        is_own = use.name == "__dict__" and scope.is_self(use.owner)
+        if (use.name in library.BACK_DOORS and not is_own) or use.name in library.IMPURE_METHODS:
             raise UnwatchableError(f"it uses {use.name}")
         self.name([use.name])
         self._ask(questions.asked_by_reading(use), use.owner, scope, use.ends_in_raise)

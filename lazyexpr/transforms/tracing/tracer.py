@@ -9,15 +9,16 @@ import numpy as np
 
 from lazyexpr import callers
 from lazyexpr.api.core.kinds import as_numpys
-from lazyexpr.api.core.trees import is_branch, leaves
+from lazyexpr.api.core.trees import leaves
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.counters import count_trace, spends
 from lazyexpr.engine import failures, recording
-from lazyexpr.engine.numbers import WEAK, Formulas
+from lazyexpr.engine.numbers import Formulas
 from lazyexpr.expression.node import reachable
 from lazyexpr.expression.operations import LOAD
 from lazyexpr.transforms.tracing import labels, namespace, questions
 from lazyexpr.transforms.tracing.arguments import Arguments
+from lazyexpr.transforms.tracing.loans import Loan
 from lazyexpr.transforms.tracing.mirror import Mirror
 from lazyexpr.transforms.tracing.namespace import Reach
 from lazyexpr.transforms.tracing.questions import ARRAYS, Kind
@@ -36,13 +37,13 @@ class Variant(NamedTuple):
     """What became of a trace, and the values for which that holds."""
 
     outcome: tuple[Trace, Maker] | Refusal
-    pinned: tuple[int, ...] = ()  # places among the numbers
-    values: str = "[]"
+    formulas: tuple[Formulas, ...] = ()  # of each attempt that led to it
     frozen: tuple[tuple[int, bytes], ...] = ()  # places among the arrays, with their contents
 
     def suits(self, numbers: list[Any], arrays: Any) -> bool:
-        if self.pinned and repr([numbers[place] for place in self.pinned]) != self.values:
-            return False
+        for formulas in self.formulas:
+            if not formulas.suit(numbers):
+                return False
         return not self.frozen or all(arrays[place].tobytes() == data for place, data in self.frozen)
 
 
@@ -62,9 +63,9 @@ def traced(function: Callable[..., Any], state: State, arguments: Arguments) -> 
             return variant
         if variant.outcome.is_final:
             break
-    pinned = tuple(sorted({place for each in attempts for place in each.pinned}))
-    reported = attempts[-1 if attempts[-1].outcome.is_final else 0]  # type: ignore[union-attr]
-    return Variant(reported.outcome, pinned, repr([arguments.numbers[place] for place in pinned]))
+    refusals = [each.outcome for each in attempts if isinstance(each.outcome, Refusal)]
+    formulas = tuple(formulas for each in attempts for formulas in each.formulas)
+    return Variant(refusals[-1 if refusals[-1].is_final else 0], formulas)
 
 
 class _Tracer:
@@ -82,10 +83,11 @@ class _Tracer:
         self._pins = False  # whether it gets the real numbers, which then join the key
         self.reaches = [Reach.ALL, *[Reach.CAPTURED, Reach.BLANKS] * self._is_plain, Reach.NONE]
         self._hear_questions()
-        if not state.containers.isdisjoint(map(id, arguments.containers)):
-            raise Refusal("it can also reach a list or dict that it was given", state.line)
 
     def _hear_questions(self) -> None:
+        texts = {x for x in self._arguments.leaves if type(x) is str}
+        if self._arguments.convert and (line := self._state.survey.acts_on_float_errors(texts)):
+            raise Refusal(questions.FLOAT_ERRORS, line)
         for (reason, about, parameter), line in self._state.survey.questions.items():
             if self._answers_types and reason in questions.ANSWERED:
                 continue
@@ -108,25 +110,25 @@ class _Tracer:
         except Exception as error:
             reason = f"tracing it raised {type(error).__name__}: {error}"
             outcome = recorder.refusal or Raised(reason, line_of(error, self._state.line), is_final=False)
-        pinned = tuple(sorted(recorder.trace.formulas.pinned))
         contents = tuple((place, arguments.arrays[place].tobytes()) for place in frozen)
-        return Variant(outcome, pinned, repr([arguments.numbers[place] for place in pinned]), contents)
+        return Variant(outcome, (recorder.trace.formulas,), contents)
 
     def _recorded(self, recorder: Recorder, reach: Reach, frozen: list[int]) -> Maker:
         state, trace = self._state, recorder.trace
         mirror = self._mirror(recorder, reach, frozen)
         with contextlib.closing(mirror), recording.recorded_by(recorder), failures.checked_by(recorder.check):
-            args, kwargs = self._lent(self._arguments.tree, mirror, trace.formulas)
+            loan = Loan(self._arguments, mirror, trace.formulas, self._pins)
             function = mirror(self._function)
             twins = mirror.finished()
-            returned = function(*args, **kwargs)
+            returned = function(*loan.args, **loan.kwargs)
             recorder.line = state.line  # what is wrong from here on has no line of its own
-            if not (twins.is_unchanged() and state.snapshot.is_unchanged()):
+            changes = loan.changes()
+            if changes is None or not (twins.is_unchanged() and state.snapshot.is_unchanged()):
                 recorder.line = state.survey.changes or state.line
                 recorder.refuse("it changes Python objects as it runs")
             if self._arguments.convert is None and not frozen:
                 self._require_tensors(returned, recorder)
-            results = results_of(returned, self._arguments, mirror, recorder)
+            results = results_of(returned, changes, self._arguments, mirror, recorder)
         if recorder.refusal:
             raise recorder.refusal.without_frames()
         recorder.finish(results.sources)
@@ -136,11 +138,16 @@ class _Tracer:
             raise Refusal(
                 "it may handle an error in the data after it has written to an argument", state.line
             )
+        if trace.fails_after_writing and changes:
+            reason = "it changes Python objects, and can fail after it has written to an argument"
+            raise Refusal(reason, state.survey.changes or state.line)
         return results.make
 
     def _mirror(self, recorder: Recorder, reach: Reach, frozen: list[int]) -> Mirror:
-        options = {"reach": reach, "is_plain": self._is_plain, "answers_types": self._answers_types}
-        mirror = Mirror(self._state, functools.partial(namespace.substitute, **options))
+        substitute = functools.partial(
+            namespace.substitute, reach=reach, is_plain=self._is_plain, answers_types=self._answers_types
+        )
+        mirror = Mirror(self._state, substitute)
         for place, holder in enumerate(self._arguments.holders):
             stand_in: Any = recorder.stand_ins[place]
             if place in frozen:
@@ -149,20 +156,6 @@ class _Tracer:
                 stand_in = labels.Labelled.of(holder, stand_in)
             mirror.pair(holder, stand_in)
         return mirror
-
-    def _lent(self, tree: Any, mirror: Mirror, formulas: Formulas) -> Any:
-        """As the mirror would give it, but with traced numbers."""
-        if type(tree) in WEAK:
-            number = formulas.argument(tree)
-            return number.pin() if self._pins else number
-        if not is_branch(tree):
-            return mirror(tree)
-        is_dict = isinstance(tree, dict)
-        items = [self._lent(item, mirror, formulas) for item in (tree.values() if is_dict else tree)]
-        if isinstance(tree, tuple):
-            return tuple.__new__(mirror(type(tree)), items)
-        copy = type(tree)(zip(map(mirror, tree), items, strict=True)) if is_dict else items
-        return mirror(tree) if mirror.has_twin(tree) else mirror.watch(mirror.pair(tree, copy))
 
     def _require_tensors(self, returned: Any, recorder: Recorder) -> None:
         """Among tensors, a result that comes of captured ndarrays alone must still be an ndarray."""
