@@ -62,14 +62,15 @@ def why_evaluated(frame: FrameType | None) -> str:
     return _ASKERS.get(function, "the call needs its values")
 
 
-def lines_replayed(frame: FrameType | None) -> list[Line]:
-    """Those of the fused function that is being replayed, if any. A replay has no time to say so."""
+def lines_of_fused(frame: FrameType | None) -> list[Line]:
+    """Those of the fused function that is being called, if any. A replay has no time to say so."""
     while frame and not is_users(frame):
         if frame.f_code.co_qualname == "Fused.__call__":
             code = getattr(inspect.unwrap(frame.f_locals["self"]), "__code__", None)
-            return (
-                [Line(code.co_filename, number) for *_, number in code.co_lines() if number] if code else []
-            )
+            if not code:
+                return []
+            numbers = {number for *_, number in code.co_lines() if number}
+            return [Line(code.co_filename, x) for x in numbers - {code.co_firstlineno} or numbers]
         frame = frame.f_back
     return []
 

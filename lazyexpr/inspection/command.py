@@ -3,6 +3,7 @@
 import argparse
 import atexit
 import builtins
+import contextlib
 import os
 import subprocess
 import sys
@@ -36,6 +37,9 @@ def _parser() -> argparse.ArgumentParser:
 def main() -> None:
     parser = _parser()
     options = parser.parse_args()
+    own_options = sys.argv[1 : len(sys.argv) - len(options.command)]
+    if options.command[:1] == ["--"]:
+        del options.command[0]
     if not options.command:
         parser.error("name a script to run")
     if not os.path.isfile(options.command[0]):
@@ -45,8 +49,8 @@ def main() -> None:
     if options.trace and (options.trace.is_dir() or not options.trace.absolute().parent.is_dir()):
         parser.error(f"--trace cannot write to {str(options.trace)!r}")
     if options.compare:
-        others = [word for word in sys.argv[1 : -len(options.command)] if word != "--compare"]
-        sys.exit(_compare(others, options.command))
+        others = [word for word in own_options if word not in ("--compare", "--")]
+        sys.exit(_compare(others, ["--", *options.command]))
     path = os.path.abspath(options.command[0])
     _profile_until_exit(path, options.rows, options.trace and options.trace.absolute())
     _run(path, options.command, swaps=not options.no_swap)
@@ -83,9 +87,10 @@ def _profile_until_exit(path: str, rows: int, trace: Path | None) -> None:
             profile.__exit__()
             if trace:
                 profile.write_trace(trace)
-            if not sys.stdout.closed:
+            with contextlib.suppress(AttributeError, OSError, ValueError):  # it is closed, or is gone
                 sys.stdout.flush()
-            print(profile.table(rows), file=stderr)
+            if not stderr.closed:
+                print(profile.table(rows), file=stderr)
 
     threading.setprofile(join_in)
     atexit.register(report)

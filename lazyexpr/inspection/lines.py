@@ -12,6 +12,7 @@ from lazyexpr.callers import Line
 from lazyexpr.inspection import source, words
 
 NEW_PLAN = "new plan: "
+NOT_REPLAYED = "fuse "
 
 _LONGEST_SOURCE = 200
 _GENERATED = ("<string>", "<plan>")  # the files of named tuples, dataclasses and our own templates
@@ -43,6 +44,7 @@ class LineProfile:
     compiles: int = 0
     reasons: Counter[str] = field(default_factory=Counter)
     took_in: set[Line] = field(default_factory=set)  # the other lines whose operations its kernels did
+    inherited_cause: str = ""  # why the fused function that holds it was not replayed
 
     @property
     def source(self) -> str:
@@ -71,12 +73,12 @@ class LineProfile:
                 f"compiled {words.counted(self.compiles, 'kernel')}" if self.compiles else "planned or loaded"
             )
             return f"{work}: {self._commonest(NEW_PLAN).removeprefix(NEW_PLAN) or 'first run'}"
-        headings = ["fuse ", "copy: ", "forced: ", "cut: ", "fallback: "]
+        headings = [NOT_REPLAYED, "copy: ", "forced: ", "cut: ", "fallback: "]
         if self.reasons[self._commonest(NEW_PLAN)] > 1 and preparing > self.kernel_seconds:
             headings.insert(0, NEW_PLAN)
         if self.numpy_seconds > self.kernel_seconds:
             headings.insert(0, "fallback: ")
-        return next(filter(None, map(self._commonest, headings)), "")
+        return next(filter(None, map(self._commonest, headings)), self.inherited_cause)
 
     def _commonest(self, heading: str) -> str:
         return next((reason for reason, _ in self.reasons.most_common() if reason.startswith(heading)), "")

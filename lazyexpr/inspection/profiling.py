@@ -19,7 +19,7 @@ from lazyexpr.counters import Activity, current_profiler, totals
 from lazyexpr.engine.statements import Recipe, Statement
 from lazyexpr.expression.program import Program
 from lazyexpr.inspection import causes, tables
-from lazyexpr.inspection.lines import NEW_PLAN, LineProfile, Rows
+from lazyexpr.inspection.lines import NEW_PLAN, NOT_REPLAYED, LineProfile, Rows
 from lazyexpr.inspection.sampling import Clock, Sampler
 from lazyexpr.inspection.source import Source
 
@@ -131,7 +131,7 @@ class _Listener:
         row = self.rows.at(sys._getframe(1))
         if (row, id(step)) not in self._steps:
             self._steps.add((row, id(step)))
-            row.took_in.update(causes.lines_replayed(sys._getframe(1)))
+            row.took_in.update(causes.lines_of_fused(sys._getframe(1)))
         row.launches += 1
         row.bytes_moved += step.account.bytes_read + step.account.bytes_written
         if step.kernel.block if isinstance(step, Launch) else step.arrays[0][2].device != "cpu":
@@ -157,7 +157,11 @@ class _Listener:
         if self.outer:
             self.outer.note(reason)
         if self.is_open:
-            self.rows.at(sys._getframe(1)).reasons[reason] += 1
+            reasons = self.rows.at(frame := sys._getframe(1)).reasons
+            reasons[reason] += 1
+            if reasons[reason] == 1 and reason.startswith(NOT_REPLAYED):
+                for line in causes.lines_of_fused(frame):
+                    self.rows.of(line).inherited_cause = reason
 
     def _measure(
         self,

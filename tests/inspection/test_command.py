@@ -100,3 +100,21 @@ def test_compare_runs_both_ways_and_profiles_threads(python, tmp_path):
 def test_a_bad_command_runs_nothing(python, arguments, message):
     done = python("-m", "lazyexpr", *arguments, main="print('ran')")
     assert (done.returncode, done.stdout) == (2, "") and message in done.stderr
+
+
+@pytest.mark.parametrize("options", [[], ["--compare"]])
+def test_two_dashes_end_the_options(python, options):
+    done = python("-m", "lazyexpr", *options, "--", "-x.py", "--", **{"-x": "import sys; print(sys.argv)"})
+    assert done.stdout.splitlines() == ["['-x.py', '--']"] * (1 + len(options)), done.stderr
+
+
+@pytest.mark.parametrize("start", [b"# coding: latin-1\ns = '\xe9'", "\ufeffs = 'é'".encode()])
+def test_a_script_may_have_any_encoding(python, tmp_path, start):
+    (tmp_path / "main.py").write_bytes(start + b"\r\nimport numpy; print(ascii(s), numpy.__name__)\r\n")
+    assert python("-m", "lazyexpr", "main.py").stdout == "'\\xe9' lazyexpr.numpy\n"
+
+
+@pytest.mark.parametrize("script", ["sys.stdout = None", "sys.stdout.close()"])
+def test_the_table_comes_whatever_became_of_stdout(python, script):
+    done = python("-m", "lazyexpr", "main.py", main=f"import sys; {script}")
+    assert not done.returncode and TABLE.fullmatch(done.stderr)

@@ -77,6 +77,18 @@ def test_a_fused_function_that_is_traced_in_a_loop_comes_first():
     assert row.reasons == {"new plan: fuse traced the function": 58}
 
 
+def test_a_fused_function_that_is_not_replayed_comes_first():
+    @lx.fuse
+    def branching(x):
+        if x[0] > 0:
+            return np.sort(np.sin(x))
+
+    x = np.arange(1.0, 300_000)
+    with pytest.warns(RuntimeWarning, match="cannot replay"):
+        branching(x)
+    assert_first_row(lambda: [branching(x) for _ in range(20)], "np.sort", "instead of replaying it")
+
+
 def test_a_forced_evaluation_comes_first():
     x = tensor(500_000)
 
