@@ -5,16 +5,17 @@ A composition is one box. In a large graph, so is a run of maps whose values hav
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from lazyexpr.compiler.operators import Operator
 from lazyexpr.engine.evaluation import COPY
 from lazyexpr.expression import operations as ops
-from lazyexpr.inspection.formulas import ATOM, UNARY, Formula, applied, called
+from lazyexpr.inspection.formulas import ATOM, UNARY, Formula, applied, called, loop
 from lazyexpr.inspection.sketch import Item
 from lazyexpr.inspection.source import HOLE
 
-_MOST_SEPARATE_OPERATIONS = 24
+_MOST_SEPARATE_OPERATIONS = 8
 _WIDEST_FORMULA = 44  # characters, for one that is made of several maps
 
 _COMMUTING = {"+", "*", "&", "|", "^", "==", "!="}
@@ -26,6 +27,7 @@ class Box(NamedTuple):
     note: str
     kind: str  # one of `operations.kind`, or "composition"
     operands: dict[int, str]  # their positions, with the marks that the formula gives them if it must
+    siblings: tuple[int, ...] = ()  # the other results of a loop
 
 
 def name_of(item: Item) -> str:
@@ -63,9 +65,13 @@ class _Writer:
         boxes: dict[int, Box] = {}
         for position in shown:
             item, is_call = items[position], position in self._calls
+            if isinstance(item.op, ops.Loop):
+                boxes |= self._loop(position, item.op, shown)
+                continue
             formula = self._call(position) if is_call else self._operation(item)
             joins_its_user = self._is_silent(position) or (
-                (is_large or (item.is_backward and item.is_inner and not self._expand))
+                not self._expand
+                and (is_large or (item.is_backward and item.is_inner))
                 and isinstance(item.op, Operator)
                 and uses[position] == 1
                 and not item.name
@@ -81,12 +87,39 @@ class _Writer:
                 and uses[copied] == 1
                 and copied not in self._stored
                 and not items[copied].name
+                and not isinstance(items[copied].op, ops.Loop)
             ):
                 box = boxes.pop(copied)
             else:
                 box = self._box(position, called("copy", [formula]) if is_copy else formula)
             boxes[position] = box._replace(formula=f"{item.name} = {box.formula}") if item.name else box
         return boxes
+
+    def _loop(self, position: int, op: ops.Loop, shown: Sequence[int]) -> dict[int, Box]:
+        """One box serves all the components of its state, and the first of them has it."""
+        items, item = self._items, self._items[position]
+        components = {
+            other.component: p
+            for p in shown
+            if type(other := items[p].op) is type(op) and isinstance(other, ops.Loop)
+            if replace(other, component=op.component) == op and items[p].inputs == item.inputs
+        }
+        first, *siblings = components.values()
+        if position != first:
+            return {}
+        operands = list(map(self._operand, item.inputs))
+        count = len(op.routine.results)
+        state = item.source.state if item.source and not item.is_backward else ()
+        read = {name_of(items[p]) for x in operands[count:] for p in x.parts if isinstance(p, int)}
+        if len(state) != count or read & set(state):
+            state = tuple(f"s{number + 1}" for number in range(count))
+        for component, p in components.items():
+            if count > 1:  # or its readers could not say which they take
+                items[p].name = items[p].name or state[component]
+        results = [items[components[k]].name if k in components else "_" for k in range(count)]
+        box = self._box(position, loop(op, operands, state))
+        title = f"{', '.join(results)} = " if any(results) else ""
+        return {position: box._replace(formula=title + box.formula, siblings=tuple(siblings))}
 
     def _is_silent(self, position: int) -> bool:
         """Whether it needs no box: it is a leaf, a view, a plain copy or a conversion that nobody wrote."""
@@ -100,13 +133,13 @@ class _Writer:
     def _members(self, position: int) -> set[int]:
         """The item, and what its call computes for it here. Other kernels may have the rest."""
         found, item = [position], self._items[position]
-        result = item.within if item.is_inner else position
+        results = item.within if item.is_inner else {position}
         for member in found:
             found += [
                 x
                 for x in dict.fromkeys(self._items[member].inputs)
                 if x in self._chosen and x not in self._stored and x not in found
-                if result is not None and self._items[x].within == result
+                if self._items[x].within & results
             ]
         return set(found)
 
@@ -114,6 +147,8 @@ class _Writer:
         item, work = self._items[position], [p for p in members if not self._is_silent(p)]
         if isinstance(item.op, ops.Loop):  # whose own formula says more
             return False
+        if isinstance(item.op, ops.Compact) and item.source and not item.source.callee:
+            return False  # maps that were written after `x[mask]` are done before it
         if item.is_backward:  # that of a map reads best as a formula
             reads_hidden = any(x in self._hidden for p in members for x in self._items[p].inputs)
             is_maps = all(isinstance(self._items[p].op, Operator) for p in work)
@@ -172,7 +207,7 @@ class _Writer:
             is_part = item.is_inner or any(self._is_left_out(x, position) for x in given)
             note = "(part of it)" if is_part else ""
         elif source and (
-            item.is_inner or any(self._items[x].within == position for x in self._work_in(item))
+            item.is_inner or any(position in self._items[x].within for x in self._work_in(item))
         ):
             note = source.callee and f"in {source.callee}"
         kind = "composition" if is_call else "mapper" if item.op is ops.SCALAR else ops.kind(item.op)
@@ -180,7 +215,7 @@ class _Writer:
 
     def _is_left_out(self, operand: int, position: int) -> bool:
         item = self._items[operand]
-        return item.within == position and bool(item.inputs) and operand not in self._calls[position]
+        return position in item.within and bool(item.inputs) and operand not in self._calls[position]
 
     def _work_in(self, item: Item) -> list[int]:
         return [x for x in item.inputs if not self._is_silent(x)]

@@ -50,8 +50,8 @@ def called(name: str, arguments: Sequence[Formula]) -> Formula:
 
 
 def applied(op: ops.Operation, operands: Sequence[Formula], dtype: DType) -> Formula:
-    if isinstance(op, ops.Loop):
-        return _loop(op, operands)
+    if isinstance(op, ops.Compact) and len(operands) == 2:
+        return Formula([*operands[0].tighter_than(_POWER), "[", *operands[1].parts, "]"])
     name, settings = _signature(op)
     if name == "cast":
         return operands[0].followed_by(f".astype({dtype.name})")
@@ -69,10 +69,10 @@ def _listed(formulas: Sequence[Formula]) -> list[str | int]:
     return [part for formula in formulas for part in (", ", *formula.parts)][1:]
 
 
-def _loop(op: ops.Loop, operands: Sequence[Formula]) -> Formula:
-    """Several lines, in which the state is s1, s2 and so on, and a value that is used twice is t1, t2."""
+def loop(op: ops.Loop, operands: Sequence[Formula], names: Sequence[str]) -> Formula:
+    """Several lines, in which the state has these names, and a value that is used twice is t1, t2."""
     routine, count = op.routine, len(op.routine.results)
-    state = [Formula([f"s{number + 1}"]) for number in range(count)]
+    state = [Formula([name]) for name in names]
     values = [*state, *operands[count:]]
     uses = Counter(
         [routine.condition, *routine.results, *(x for step in routine.steps for x in step.operands)]
@@ -97,7 +97,7 @@ def _loop(op: ops.Loop, operands: Sequence[Formula]) -> Formula:
         turn[_MOST_LOOP_LINES - 1 : -1] = [["… which reads " if reads else "…", *reads]]
     direction = " backwards" if isinstance(op, ops.Recurrence) and op.reverse else ""
     lines: list[list[str | int]] = [
-        [f"s{op.component + 1} of {ops.name(op)}{direction}"],
+        [ops.name(op) + direction],
         ["from ", *_listed(state), " = ", *_listed(operands[:count])],
         *(["    ", *line] for line in turn),
     ]

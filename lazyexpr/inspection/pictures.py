@@ -8,10 +8,11 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from lazyexpr.compiler.plan.steps import Steps
+from lazyexpr.compiler.plan.steps import Account, Steps
 from lazyexpr.inspection import words
 from lazyexpr.inspection.boxes import Box, boxes
 from lazyexpr.inspection.sketch import Item, Memory
+from lazyexpr.inspection.source import Source
 
 if TYPE_CHECKING:
     from graphviz import Digraph
@@ -55,6 +56,7 @@ class _Picture:
         self.latest: dict[object, str] = {}  # the cylinder that holds each array's present contents
         self._ids = (f"n{number}" for number in itertools.count())
         self._inputs: dict[str, Memory] = {}
+        self._files: set[str] = set()
         self._edges: dict[str, list[tuple[str, str]]] = defaultdict(list)
 
     def node(
@@ -69,7 +71,8 @@ class _Picture:
         return name
 
     def edge(self, start: str, end: str, label: str = "") -> None:
-        self._edges[start].append((end, label))
+        if (end, label) not in self._edges[start]:
+            self._edges[start].append((end, label))
 
     def holder(self, memory: Memory) -> str:
         if memory.identity not in self.latest:
@@ -87,17 +90,17 @@ class _Picture:
     ) -> dict[int, str]:
         """Returns the name of each box. `earlier` has those of the operands that are drawn already."""
         names: dict[int, str] = {}
-        files = {item.source.line.file for item in items if item.source and not item.memory}
+        self._files |= {item.source.line.file for item in items if item.source and not item.memory}
         for position, box in found.items():
-            item, facts = box.item, str(box.item.layout)
-            if item.source:
-                line = item.source.line
-                facts += f" · {words.places([line]) if len(files) > 1 else f'line {line.number}'}"
-            style = _style(box.kind, position in results)
+            item, positions = box.item, (position, *box.siblings)
+            facts = ", ".join(dict.fromkeys(str(items[p].layout) for p in positions)) + self._place(
+                item.source
+            )
+            style = _style(box.kind, any(p in results for p in positions))
             if item.is_backward:
                 style |= {"color": "#c03030", "fontcolor": "#801818"}
             lines = [*box.formula.split("\n"), box.note, facts]
-            names[position] = self.node(lines, style, inside, is_flush_left="\n" in box.formula)
+            names |= dict.fromkeys(positions, self.node(lines, style, inside, "\n" in box.formula))
         for position, box in found.items():
             for operand, mark in box.operands.items():
                 memory = items[operand].memory
@@ -106,10 +109,20 @@ class _Picture:
                     self.edge(start, names[position], mark)
         return names
 
+    def _place(self, source: Source | None) -> str:
+        if not source:
+            return ""
+        is_only_file = self._files <= {source.line.file}
+        return f" · line {source.line.number}" if is_only_file else f" · {words.places([source.line])}"
+
     def finish(self) -> Digraph:
         names = [memory.name for memory in self._inputs.values()]
         for name, memory in self._inputs.items():
             lines = [memory.name or "input", str(memory.layout)]
+            if memory.source and (memory.is_computed or not memory.name):
+                how = "computed already" if memory.is_computed else "made"
+                where = f" in {memory.source.text}" if memory.source.text and not memory.name else ""
+                lines[1:] = [how + where, lines[1] + self._place(memory.source)]
             readers = len(self._edges[name])
             if readers > _MOST_EDGES_FROM_AN_INPUT and memory.name and names.count(memory.name) == 1:
                 lines.append(f"read by {readers} boxes")
@@ -150,6 +163,7 @@ def draw_plan(stages: Iterable[Stage], expand: bool) -> Digraph:
         computed: dict[int, str] = {}
         in_memory: dict[int, str] = {}
         written: dict[object, str] = {}
+        cleared = ""
         for step, caption in zip(stage.steps.steps, stage.captions, strict=True):
             account = step.account
             # A split fold is computed by one kernel and stored by the next.
@@ -160,7 +174,10 @@ def draw_plan(stages: Iterable[Stage], expand: bool) -> Digraph:
                 # A node, since edges go round those but straight through a cluster's own label.
                 picture.node(caption, _CAPTION, cluster, is_flush_left=True)
                 computed |= picture.draw(stage.items, found, in_memory, inside=cluster)
-                last = "" if found else picture.node(["combine tiles"], _style("reduce"), cluster)
+                last = "" if found else picture.node([chore(account)], _style("reduce"), cluster)
+            if cleared and found:
+                picture.edge(cleared, computed[max(found)])
+            cleared = "" if account.bytes_read else last
             for position in account.stores:
                 if last:
                     picture.edge(computed[position], last)
@@ -170,6 +187,11 @@ def draw_plan(stages: Iterable[Stage], expand: bool) -> Digraph:
                 picture.edge(last or computed[position], in_memory[position], reason and f" cut: {reason}")
         picture.latest |= written
     return picture.finish()
+
+
+def chore(account: Account) -> str:
+    """What a kernel is for that has no operation of its own."""
+    return "combines the partial results" if account.bytes_read else "clears the bins"
 
 
 def _draw_store(picture: _Picture, stage: Stage, position: int, written: dict[object, str]) -> str:

@@ -58,6 +58,7 @@ class Step:
         self.fused = [operations.name(entries[position].op) for position in account.computes]
         self.lines = sorted({found.line for p in account.computes if (found := part.items[p].source)})
         self.schedule = schedule
+        self._chore = pictures.chore(account)
         self.bytes_read = account.bytes_read
         self.bytes_written = account.bytes_written
         self.cuts = [
@@ -67,9 +68,8 @@ class Step:
         ]
 
     def __str__(self) -> str:
-        chore = "combines the partial results" if self.bytes_read else "clears the bins"
         lines = [
-            f"{self.title}: {', '.join(self.fused) or chore}",
+            f"{self.title}: {', '.join(self.fused) or self._chore}",
             *([f"from: {words.places(self.lines)}"] if self.lines else []),
             f"schedule: {self.schedule}",
             f"moves: {_traffic(self)}",

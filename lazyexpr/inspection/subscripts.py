@@ -5,7 +5,7 @@ import itertools
 
 from lazyexpr.expression import views
 from lazyexpr.expression.layout import Layout, broadcast_strides, dense
-from lazyexpr.inspection.source import Source
+from lazyexpr.inspection.source import Source, WrittenView
 
 
 def view_text(base: Layout, view: Layout, offset: int, source: Source | None) -> str:
@@ -15,11 +15,8 @@ def view_text(base: Layout, view: Layout, offset: int, source: Source | None) ->
         within = offset % base.dtype.itemsize
         rest = view_text(views.complex_part(base), view, offset - within, source)
         return (".imag" if within else ".real") + rest
-    if source and (written := source.subscript):
-        with contextlib.suppress(IndexError, TypeError, ValueError):  # it was written on another view
-            layout, start = views.sliced(base, written[0])
-            if (layout.shape, layout.strides, start) == (view.shape, view.strides, offset):
-                return f"[{written[1]}]"
+    if written := as_written(base, view, offset, source):
+        return written.text
     if (
         view.size > base.size
         and not offset
@@ -33,6 +30,22 @@ def view_text(base: Layout, view: Layout, offset: int, source: Source | None) ->
     else:
         name = "reshape" if view.size == base.size else "as_strided"
     return f".{name}({', '.join(map(str, view.shape))})"
+
+
+def as_written(base: Layout, view: Layout, offset: int, source: Source | None) -> WrittenView | None:
+    """The part of the source that takes this view of the base, if any does."""
+    for written in source.views() if source else ():
+        with contextlib.suppress(IndexError, TypeError, ValueError):  # it was written on another view
+            layout, start = base, 0
+            for key in written.keys:
+                if key is None:
+                    layout = layout.with_axes(layout.shape[::-1], layout.strides[::-1])
+                else:
+                    layout, shift = views.sliced(layout, key)
+                    start += shift
+            if (layout.shape, layout.strides, start) == (view.shape, view.strides, offset):
+                return written
+    return None
 
 
 def _retyped(base: Layout, view: Layout, offset: int) -> str:

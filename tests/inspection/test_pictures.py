@@ -5,6 +5,8 @@ import random
 import re
 import runpy
 import shutil
+import sys
+import types
 import weakref
 import xml.etree.ElementTree as ElementTree
 
@@ -91,6 +93,14 @@ def test_each_turn_of_a_loop_has_its_own_box():
     assert titles(lx.graph(x)).count("x = lx.round(x, 2)") == 3
 
 
+def test_a_very_long_expression_is_drawn(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(f"y = ({' + '.join(['x'] * 450)}).var()")
+    x = tensor(3)
+    found = labels(lx.graph(runpy.run_path(str(script), {"x": x})["y"], x=x)).values()
+    assert any(lines[1].startswith("computed already in x + x") for lines in found)
+
+
 def test_names_need_no_source_file():
     source = run_python(
         "x = lx.ones((4, 6)); print(ascii(lx.graph(x[1:-1, ::2].var(axis=0) @ x[:3]).source))"
@@ -105,17 +115,79 @@ def test_a_gradient_names_what_it_differentiates():
     assert {"lx.nn.softmax(□)", "gradient of lx.nn.softmax(□)"} <= {each[0] for each in lines}
 
 
-def test_a_loop_shows_its_body():
+def loops_in(picture):
+    found = [lines for lines in labels(picture).values() if lines[1].startswith("from ")]
+    return [[line.strip() for line in lines[:-2]] for lines in found]
+
+
+def test_a_loop_is_one_box_that_shows_its_body_in_the_user_s_words():
     a = tensor(4)
-    _, turns = lx.while_loop(lambda x, n: x > 0.5, lambda x, n: (x / (a + 1), n + 1), (a, 0))
-    (loop,) = [
-        lines for lines in labels(lx.graph(turns, a=a, turns=turns)).values() if "while_loop" in lines[0]
-    ]
-    assert [line.strip() for line in loop[:3]] == [
-        "turns = s2 of while_loop",
-        "from s1, s2 = a, 0",
-        "stop unless s1 > 0.5",
-    ]
+    last, turns = lx.while_loop(lambda x, n: x > 0.5, lambda x, n: (x / (a + 1), n + 1), (a, 0))
+    body = ["from x, n = a, 0", "stop unless x > 0.5", "x, n = x / □, n + 1"]
+    for picture in (lx.graph(last, -turns, a=a), lx.explain(last, -turns, a=a).graph()):
+        assert loops_in(picture) == [["last, turns = while_loop", *body]] and "-turns" in titles(picture)
+    assert loops_in(lx.graph(turns, a=a)) == [["_, turns = while_loop", *body]]
+
+
+def test_a_loop_s_state_does_not_take_the_name_of_what_it_reads():
+    def smooth(level, price):
+        return level / 2 + price
+
+    a = tensor(4)
+    assert loops_in(lx.graph(lx.recurrence(smooth, 0.0, a), a=a))[0][-1] == "level = level / 2.0 + a"
+    assert loops_in(lx.graph(lx.recurrence(smooth, 0.0, a), level=a))[0][-1] == "s1 = s1 / 2.0 + level"
+
+
+def test_what_two_calls_share_stays_inside_both():
+    u = tensor(4, 4)
+    found = titles(lx.graph(lx.roll(u, 1, 0) + lx.roll(u, -1, 0), u=u))
+    assert found == ["lx.roll(u, -1, 0)", "lx.roll(u, 1, 0)", "u", "□ + □"]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_user_s_own_operation_is_shown_though_a_call_has_the_same(order):
+    x = tensor(4, 5)
+    parts = [lambda: x.var(1, keepdims=True), lambda: (x - x.mean(1, keepdims=True)) / 3][::order]
+    found = titles(lx.graph(*(part() for part in parts), x=x))
+    assert {"x - □", "□ / 3.0", "x.mean(1, keepdims=True)", "x.var(1, keepdims=True)"} <= set(found)
+
+
+def test_an_input_without_a_name_takes_the_one_that_it_is_read_by():
+    def layer(model, x, scale, rows, rest):
+        gate, bias = x @ model.weights, lx.exp(scale)
+        return lx.where(0 < rest, gate - bias, rows.T[1:, 0]) + model.spread.var(axis=0)  # noqa: SIM300
+
+    model = types.SimpleNamespace(weights=tensor(3, 2), spread=tensor(5, 2))
+    result = layer(model, tensor(4, 3), tensor(2), tensor(7, 3), tensor(4, 1))
+    assert set(titles(lx.graph(result))) >= {
+        *("gate = x @ model.weights", "bias = exp(scale)", "model.spread", "rest > 0.0"),
+        "where(①, ②, rows.T[1:, 0])",
+    }
+
+
+def test_a_view_does_not_lend_its_name_to_its_base():
+    whole = tensor(4, 4)
+
+    def doubled(half):
+        return half[1:] * 2, half * 3
+
+    assert {"w[1:2] * 2.0", "w[:2] * 3.0"} <= set(titles(lx.graph(*doubled(whole[:2]), w=whole)))
+    kept = [tensor(4, 4)]
+    assert {"input[1:2] * 2.0", "input[:2] * 3.0"} <= set(titles(lx.graph(*doubled(kept[0][:2]))))
+
+
+def test_a_selection_shows_its_mask_on_the_line_that_wrote_it():
+    v = lx.asarray(np.linspace(0, 1, 100), copy=True)
+    large = (v * 3)[v > 0.5]
+    line = f"line {sys._getframe().f_lineno - 1}"
+    found = {lines[0]: lines[1:] for lines in labels(lx.graph(large, v=v)).values()}
+    assert found["input"] == ["computed already in (v * 3)[v > 0.5]", f"bool[100] · {line}"]
+    assert found["large = □[input]"][-1].endswith(line)
+
+
+def test_each_kernel_of_a_histogram_says_what_it_does():
+    counts = np.histogram(tensor(100_000), 8, (0, 1))[0]
+    assert {"clears the bins", "combines the partial results"} <= set(titles(lx.explain(counts).graph()))
 
 
 def test_a_large_graph_has_few_boxes_and_loses_no_operation():

@@ -117,6 +117,8 @@ def require_writable(destination: Handle) -> None:
 
 def _source(value: Any, layout: Layout) -> Node:
     if type(value) is Node:
+        if callers.keeps_origins and not value.origin:
+            value.origin = callers.origin()
         return value
     if isinstance(value, np.generic) and layout.dtype.kind == "i" and value.dtype.kind in "iuf":
         value = int(value.item())  # as in NumPy, it must fit a signed type, but wraps into an unsigned one
@@ -205,7 +207,5 @@ def deliver(node: Node, out: Any, name: str, broadcasts: bool = True) -> Tensor:
             raise TypeError(
                 f"Cannot cast {name} output from {have.dtype} to {want.dtype} with casting rule 'same_kind'"
             )
-    if callers.keeps_origins and not node.origin:
-        node.origin = callers.origin()
     store(destination, node)
     return out  # type: ignore[no-any-return]

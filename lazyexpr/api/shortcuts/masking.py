@@ -25,6 +25,7 @@ from lazyexpr.api.functions.selections import check_mask
 from lazyexpr.api.functions.subsets import Unpicked
 from lazyexpr.api.protocols.numpy_ufuncs import OPERATOR_OF
 from lazyexpr.api.tensor import Tensor
+from lazyexpr.callers import Origin
 from lazyexpr.dtypes import SUPPORTED, DType, native
 from lazyexpr.engine import writes
 from lazyexpr.engine.evaluation import lock
@@ -45,8 +46,10 @@ class Masked(Tensor, Unpicked):
     def _node(self) -> Node:
         with lock:
             if self.parts:
+                origins = [part._node.origin for part in self.parts]
                 self._node = node = indexing.getitem(*self.parts)._node
                 node.handle = ref(self)
+                _backdate(node, *origins)
         return _NODE_SLOT.__get__(self)  # type: ignore[no-any-return]
 
     @_node.setter
@@ -68,6 +71,15 @@ class Masked(Tensor, Unpicked):
 
 
 Masked.__name__ = "Tensor"  # which is what Python's own error messages should call it
+
+
+def _backdate(picked: Node, whole: Origin | None, mask: Origin | None) -> None:
+    """The picking belongs to the lines that wrote the selection, and not to the first that looked at it."""
+    if whole and picked.origin:
+        for operand in picked.inputs[1:]:
+            if operand.origin and operand.origin[:2] == picked.origin[:2]:
+                operand.origin = mask
+        picked.origin = (*whole[:2], whole[2] + 1)
 
 
 def _frozen(tensor: Tensor) -> Tensor:
