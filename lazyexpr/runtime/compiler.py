@@ -18,6 +18,7 @@ from lazyexpr.runtime import disk_cache, interrupts, jit, sources
 
 # In the units of Operator.cost.
 _WORTH_WAITING = 1 << 28  # for each thread: a quick build would lose more in one launch than it saves
+_WORTH_WAITING_AGAIN = 1 << 22  # likewise, if it repeats: such launches leave a tuner no core of its own
 _HOT = 1 << 20  # over two launches or more
 _LEAST_WORK = 1 << 11  # that a launch counts for
 
@@ -77,7 +78,7 @@ class Compiled:
         elif not self._quick:
             self._begin()
 
-    def for_launch(self, work: int) -> Build:
+    def for_launch(self, work: int, threads: int) -> Build:
         """The best build so far, once `prepare` has been called."""
         if self.final:
             return self.final
@@ -87,7 +88,9 @@ class Compiled:
         else:
             is_repeated = self._work > 0
             self._work += max(work, _LEAST_WORK)
-            if is_repeated and self._work >= _HOT:
+            if is_repeated and work >= _WORTH_WAITING_AGAIN * threads:
+                self._finish()
+            elif is_repeated and self._work >= _HOT:
                 self._start_tuner()
         build = self.final or self._quick
         assert build

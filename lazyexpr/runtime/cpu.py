@@ -86,7 +86,7 @@ class _ShortLaunch(Runner):
 
         def start(arguments: bytes) -> None:
             totals.launches += 1
-            build = kernel.final or kernel.for_launch(work)
+            build = kernel.final or kernel.for_launch(work, 1)
             if profile := profiler():  # `launched`, less one call
                 profile.launch(launch, build.call, arguments, everything)
             else:
@@ -101,7 +101,7 @@ class _ShortLaunch(Runner):
         def start(arguments: bytes) -> None:
             totals.launches += 1
             totals.threaded_launches += 1
-            build = kernel.final or kernel.for_launch(work)
+            build = kernel.final or kernel.for_launch(work, threads)
             launched(self._launch, workers.shared_pool().run)(build, arguments, 0, tasks, threads, queues)
 
         return start
@@ -148,7 +148,7 @@ class _BatchedLaunch(_LargeLaunch):
     def _prepared_tasks(self) -> Callable[[bytes], None]:
         if self._threads > 1:
             workers.shared_pool().hire(self._threads - 1)
-        return functools.partial(self._run_batches, self._kernel.for_launch(self._launch.work))
+        return functools.partial(self._run_batches, self._kernel.for_launch(self._launch.work, self._threads))
 
     def _run_batches(self, kernel: compiler.Build, arguments: bytes) -> None:
         threads, tasks = self._threads, self._launch.tasks
@@ -171,7 +171,9 @@ class _StoppableLaunch(_LargeLaunch):
 
     def _prepared_tasks(self) -> Callable[[bytes], None]:
         scratches = [memory.allocate(SCRATCH_BYTES) for _ in range(self._threads)]
-        return functools.partial(self._run_tasks, self._kernel.for_launch(self._launch.work), scratches)
+        return functools.partial(
+            self._run_tasks, self._kernel.for_launch(self._launch.work, self._threads), scratches
+        )
 
     def _run_tasks(self, kernel: compiler.Build, scratches: list[memory.Storage], arguments: bytes) -> None:
         begun = ctypes.c_int64()  # tasks are taken in increasing order, which a split scan relies on

@@ -12,7 +12,7 @@ from ml_dtypes import bfloat16
 import lazyexpr as lx
 from lazyexpr.dtypes import SUPPORTED
 from lazyexpr.runtime import compiler, jit
-from tests.checks import assert_same, counting, ramp, run_python
+from tests.checks import assert_same, counting, ramp, run_python, thread_count
 from tests.compiler.test_operators import OPERATORS, accepted_calls, compute, edge_values, random_bits
 from tests.fuzz import thresholds
 from tests.fuzz.comparison import Comparison
@@ -181,6 +181,14 @@ def test_a_kernel_that_runs_once_is_tuned_only_if_that_launch_is_long(cold, monk
         lx.evaluate(lx.sin(short[:, None] - short).sum(axis=1))
         lx.evaluate(lx.sin(long[:, None] + long).sum(axis=1))
     assert (work.tunings, levels) == (0, [True, False])
+
+
+def test_a_large_launch_that_repeats_waits_for_the_tuned_build(cold):
+    x = lx.asarray(ramp(1 << 10), copy=True)
+    with thread_count(1), counting() as work, levels_compiled_here() as levels:
+        first, second, third = (np.asarray(lx.sin(x[:, None] - x).sum(axis=1)) for _ in range(3))
+    assert (work.tunings, levels) == (1, [True, False])
+    assert first.tobytes() == second.tobytes() == third.tobytes()
 
 
 def test_a_system_with_no_thread_to_spare_tunes_in_the_caller(cold, monkeypatch):
