@@ -2,11 +2,11 @@
 
 import enum
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from lazyexpr.compiler.ir.scalars import Failure, Hazard, Monoid, Routine
 from lazyexpr.compiler.operators import Operator
+from lazyexpr.compiler.records import record
 
 
 class Leaf(enum.Enum):
@@ -20,14 +20,14 @@ class Leaf(enum.Enum):
 LOAD, SCALAR, IOTA = Leaf.LOAD, Leaf.SCALAR, Leaf.IOTA
 
 
-@dataclass(frozen=True)
+@record
 class Reindex:
     """A view of a pending result: the node's layout, `offset` bytes into the memory its input will have."""
 
     offset: int
 
 
-@dataclass(frozen=True)
+@record
 class Gather:
     """The first input, read along `axes` at the positions that the other inputs hold.
 
@@ -38,7 +38,7 @@ class Gather:
     axes: tuple[int, ...]
 
 
-@dataclass(frozen=True)
+@record
 class Scatter:
     """The first input, with each element of the second put where a `Gather` would have found it.
 
@@ -51,7 +51,7 @@ class Scatter:
     in_place: bool = False
 
 
-@dataclass(frozen=True)
+@record
 class Search:
     """For each element of the second input, how many of the first go before it.
 
@@ -61,7 +61,7 @@ class Search:
     after_equals: bool
 
 
-@dataclass(frozen=True)
+@record
 class Compact:
     """The elements of the first input where the second is true. Both are vectors of two elements or more.
 
@@ -69,7 +69,7 @@ class Compact:
     """
 
 
-@dataclass(frozen=True)
+@record
 class Histogram:
     """A vector of bins. Each is the fold, in any order, of the first input where the second has its number.
 
@@ -80,21 +80,21 @@ class Histogram:
     monoid: Monoid
 
 
-@dataclass(frozen=True)
+@record
 class Concat:
     """The inputs one after another along `axis`. They have the result's dtype, and none is empty."""
 
     axis: int
 
 
-@dataclass(frozen=True)
+@record
 class Require:
     """The first input; but evaluation fails if the second is true anywhere."""
 
     failure: Failure
 
 
-@dataclass(frozen=True)
+@record
 class Reduce:
     """One component of the inputs folded over `axes`, which the result drops or keeps at length one."""
 
@@ -108,7 +108,7 @@ class Reduce:
         return self.monoid.hazard is Hazard.RANGE
 
 
-@dataclass(frozen=True)
+@record
 class Scan:
     """One component of the running fold of the inputs along `axis`."""
 
@@ -120,7 +120,7 @@ class Scan:
     component: int = 0
 
 
-@dataclass(frozen=True)
+@record
 class While:
     """One component of the state in which each element's own loop ends.
 
@@ -131,7 +131,7 @@ class While:
     component: int
 
 
-@dataclass(frozen=True)
+@record
 class Recurrence:
     """One component of the state after each turn of the routine along `axis`, which is longer than one.
 
@@ -144,7 +144,7 @@ class Recurrence:
     component: int
 
 
-@dataclass(frozen=True)
+@record
 class Extern:
     """A library call on whole arrays: `function(*inputs, out=result)`."""
 

@@ -20,7 +20,7 @@ import enum
 import functools
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, field
 
 from lazyexpr.compiler.ir.encoding import encoded
 from lazyexpr.compiler.ir.scalars import Apply as Apply
@@ -28,19 +28,20 @@ from lazyexpr.compiler.ir.scalars import Constant as Constant
 from lazyexpr.compiler.ir.scalars import Failure as Failure
 from lazyexpr.compiler.ir.scalars import Hazard as Hazard
 from lazyexpr.compiler.ir.scalars import Monoid as Monoid
+from lazyexpr.compiler.records import record
 from lazyexpr.dtypes import DType
 
 WARP = 32  # threads
 
 
-@dataclass(frozen=True)
+@record
 class Size:
     """An integer that is known at launch: word number `argument` of the kernel's sizes."""
 
     argument: int
 
 
-@dataclass(frozen=True)
+@record
 class Linear:
     """`constant` plus, for each (axis, step), the position along that axis times the step."""
 
@@ -48,7 +49,7 @@ class Linear:
     steps: tuple[tuple[int, int | Size], ...]
 
 
-@dataclass(frozen=True)
+@record
 class Access:
     """An element in memory: `offset` bytes past the pointer in `argument`, plus a computed distance."""
 
@@ -59,14 +60,14 @@ class Access:
     interleaved: int = 0  # the enclosing loop's extent, if its rows follow each other from lane to lane
 
 
-@dataclass(frozen=True)
+@record
 class Scalar:
     name: int
     dtype: DType
     argument: int
 
 
-@dataclass(frozen=True)
+@record
 class Position:
     """An int64 that is linear in the loops' positions."""
 
@@ -74,7 +75,7 @@ class Position:
     value: Linear
 
 
-@dataclass(frozen=True)
+@record
 class TileNumber:
     """An int64: which of an axis's tiles this task has."""
 
@@ -82,21 +83,21 @@ class TileNumber:
     axis: int
 
 
-@dataclass(frozen=True)
+@record
 class Load:
     name: int
     access: Access
     streaming: bool = field(default=False, kw_only=True)  # its array is too large to be in cache
 
 
-@dataclass(frozen=True)
+@record
 class Store:
     value: int
     access: Access
     streaming: bool = False  # nothing will read it while it could still be in cache
 
 
-@dataclass(frozen=True)
+@record
 class Search(Load):
     """An int64: how many go before `key`, of the `length` sorted elements side by side at `access`."""
 
@@ -105,25 +106,27 @@ class Search(Load):
     after_equals: bool
 
 
-@dataclass(frozen=True, kw_only=True)
+@record
 class Pack(Store):
     """A store only where `condition` is true. Its computed distance counts the elements stored so far."""
 
+    _: KW_ONLY
     condition: int
 
 
-@dataclass(frozen=True, kw_only=True)
+@record
 class Accumulate(Store):
     """Fold the value into the element, in order. Each task has its own, `pitch` bytes after the last task's.
 
     On a GPU each of a task's threads has.
     """
 
+    _: KW_ONLY
     monoid: Monoid
     pitch: int
 
 
-@dataclass(frozen=True)
+@record
 class Check:
     """Report failure number `failure` if `condition` is true."""
 
@@ -139,7 +142,7 @@ class Shortcut(enum.Enum):
     FIRST_BEST = "first best"  # a ranking whose positions are the loop's own, and so are no operand
 
 
-@dataclass(frozen=True)
+@record
 class Fold:
     """Accumulate over the enclosing loop. The names are defined after that loop."""
 
@@ -155,7 +158,7 @@ class Fold:
         return self.shortcut is not None and self.monoid.dtypes[0].kind == "b"
 
 
-@dataclass(frozen=True)
+@record
 class Carry:
     """In a split row: the fold of all earlier tiles, given this tile's own `totals` to pass on.
 
@@ -177,7 +180,7 @@ class Carry:
         return -(-2 * self.rows * message_bytes(self.monoid) // 64) * 64
 
 
-@dataclass(frozen=True)
+@record
 class Scan:
     """The running fold over the enclosing loop, starting from a carry or else from the identity.
 
@@ -193,7 +196,7 @@ class Scan:
     only_last: bool = False
 
 
-@dataclass(frozen=True)
+@record
 class RowScan:
     """The running fold along `axis`, which is outside the enclosing loop: one for each step of that loop.
 
@@ -209,7 +212,7 @@ class RowScan:
     rows: tuple[tuple[Linear, Linear], ...]
 
 
-@dataclass(frozen=True)
+@record
 class Recurrence:
     """A state that the enclosing loop carries, in order. `steps` lead from `previous` to `results`.
 
@@ -224,7 +227,7 @@ class Recurrence:
     results: tuple[int, ...]
 
 
-@dataclass(frozen=True)
+@record
 class While:
     """A loop for each lane, which turns as a `Recurrence` does until `test` gives a false `condition`."""
 
@@ -238,7 +241,7 @@ class While:
     condition: int
 
 
-@dataclass(frozen=True)
+@record
 class Keep:
     """Put a value in the worker's scratch memory, with its lanes side by side.
 
@@ -249,14 +252,14 @@ class Keep:
     place: Linear
 
 
-@dataclass(frozen=True)
+@record
 class Recall:
     name: int
     dtype: DType
     place: Linear
 
 
-@dataclass(frozen=True)
+@record
 class Stage:
     """Transpose a tile into scratch memory. `place` has two axes; `access` is dense along the first."""
 
@@ -271,7 +274,7 @@ class Mode(enum.Enum):
     STRIP = "strip"
 
 
-@dataclass(frozen=True)
+@record
 class Loop:
     axis: int
     mode: Mode
@@ -300,7 +303,7 @@ Statement = (
 )
 
 
-@dataclass(frozen=True)
+@record
 class Threads:
     """Thread t of a block takes turn `t // stride % count` in a loop. Both are powers of two."""
 
@@ -318,7 +321,7 @@ class Threads:
         return max(min(self.count, WARP // self.stride), 1)
 
 
-@dataclass(frozen=True)
+@record
 class Block:
     threads: int
     scratch_bytes: int
@@ -333,7 +336,7 @@ class Steps(enum.Enum):
     ONE_FULL = "one full"  # in which every lane of every thread has a position
 
 
-@dataclass(frozen=True)
+@record
 class Axis:
     extent: Size
     tile: Size | None
@@ -342,7 +345,7 @@ class Axis:
     steps: Steps = Steps.ANY
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Kernel:
     axes: tuple[Axis, ...]
     grid: tuple[int, ...]  # the tiled axes, from the slowest in the numbering of tasks to the fastest

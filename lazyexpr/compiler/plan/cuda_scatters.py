@@ -6,7 +6,6 @@ An update moves a *slice*: all the elements along the axes on which its indices 
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from lazyexpr.compiler.codegen.cuda import scatter, sorting
@@ -14,6 +13,7 @@ from lazyexpr.compiler.ir.kernel import WARP, Block
 from lazyexpr.compiler.operators import OPERATORS
 from lazyexpr.compiler.plan.cuda_expansion import Expansion, sum_of
 from lazyexpr.compiler.plan.schedule import round_up
+from lazyexpr.compiler.records import record
 from lazyexpr.dtypes import U32, U64, DType, native
 from lazyexpr.expression import views
 from lazyexpr.expression.layout import Layout, dense
@@ -32,7 +32,7 @@ _WORK = 32  # for each thread of these kernels, which wait for scattered memory
 _NARROW_LIMIT = 2**32
 
 
-@dataclass(frozen=True)
+@record
 class SortedScatter:
     """Stands for a scatter as the function of a library call, which `expansion` then spells out."""
 

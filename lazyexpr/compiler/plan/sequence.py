@@ -268,12 +268,10 @@ class Sequencer:
         assert isinstance(op, terms.Read | terms.Write)
         if term not in self._accesses:
             first = int(isinstance(op, terms.Write))
-            computed = () if isinstance(op, terms.Search) else self._operands(term)[first : first + 1]
-            offset = self._linear(op.offset, op.dtype.itemsize)
+            operands = () if isinstance(op, terms.Search) else self._operands(term)[first:]
+            offset, computed = self._linear(op.offset, op.dtype.itemsize), next(iter(operands), None)
             row = operator.index(self.tree.extents[term.home]) if term in self.schedule.interleaved else 0
-            self._accesses[term] = ir.Access(
-                self._argument(op.buffer, 8), op.dtype, offset, *computed, interleaved=row
-            )
+            self._accesses[term] = ir.Access(self._argument(op.buffer, 8), op.dtype, offset, computed, row)
         return self._accesses[term]
 
     def _linear(self, affine: Affine, unit: int) -> ir.Linear:

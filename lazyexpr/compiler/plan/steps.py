@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lazyexpr.compiler.ir.kernel import Failure, Kernel
+from lazyexpr.compiler.records import record
 from lazyexpr.dtypes import U8, DType
 from lazyexpr.expression.layout import Layout, Shape, dense_strides
 from lazyexpr.expression.program import Entry
@@ -37,7 +38,7 @@ class BareLayout(Layout):
         return BareLayout(tuple(shape), self.dtype, tuple(strides), self.device)
 
 
-@dataclass(frozen=True)
+@record
 class Account:
     """What `explain` says about a step. Numbers are positions in the program."""
 
@@ -49,7 +50,7 @@ class Account:
     bytes_written: int
 
 
-@dataclass(frozen=True)
+@record
 class Launch:
     kernel: Kernel
     sizes: bytes
@@ -61,7 +62,7 @@ class Launch:
     account: Account
 
 
-@dataclass(frozen=True)
+@record
 class Call:
     function: Callable[..., Any]
     arrays: tuple[tuple[int, int, Layout], ...]  # slot, byte offset and layout; the result comes last

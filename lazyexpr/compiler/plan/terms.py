@@ -10,12 +10,13 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 
 from lazyexpr.compiler.ir.kernel import Shortcut
 from lazyexpr.compiler.ir.scalars import Constant, Failure, Monoid, Routine
 from lazyexpr.compiler.operators import Operator
 from lazyexpr.compiler.plan.index import Affine
+from lazyexpr.compiler.records import record
 from lazyexpr.dtypes import I64, DType
 
 ROOT = -1  # the place outside every loop
@@ -24,27 +25,27 @@ _ACCUMULATION_COST = 10
 _USUAL_TURNS = 32  # what a while loop is priced at
 
 
-@dataclass(frozen=True)
+@record
 class Argument:
     buffer: int
 
 
-@dataclass(frozen=True)
+@record
 class Literal:
     value: bytes
 
 
-@dataclass(frozen=True)
+@record
 class Count:
     value: Affine
 
 
-@dataclass(frozen=True)
+@record
 class TileNumber:
     axis: int
 
 
-@dataclass(frozen=True)
+@record
 class Read:
     """Its operand, if it has one, is a further offset."""
 
@@ -53,7 +54,7 @@ class Read:
     offset: Affine
 
 
-@dataclass(frozen=True)
+@record
 class Write:
     """Its operands are the value and perhaps a further offset."""
 
@@ -63,42 +64,43 @@ class Write:
     scatters: bool = False  # so the steps of a loop that `offset` does not follow may meet at one element
 
 
-@dataclass(frozen=True)
+@record
 class Search(Read):
     """Its operands are the key and the length of the table, which starts at `offset`."""
 
     after_equals: bool
 
 
-@dataclass(frozen=True)
+@record
 class Pack(Write):
     """A third operand says whether to write."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@record
 class Accumulate(Write):
     """It folds the value into a bin. Its second operand is the bin's number, until `histograms` has made
     that an offset and added a third: the bytes from one worker's bins to the next.
     """
 
+    _: KW_ONLY
     monoid: Monoid
 
 
-@dataclass(frozen=True)
+@record
 class Guard:
     """Its first operand, after a check that the second is false."""
 
     failure: Failure
 
 
-@dataclass(frozen=True)
+@record
 class Fold:
     monoid: Monoid
     over: tuple[int, ...]
     shortcut: Shortcut | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Scan:
     """Its operands are the monoid's components, then those of a carry if the row is split."""
 
@@ -109,7 +111,7 @@ class Scan:
     only_last: bool = False  # no other value of it is used
 
 
-@dataclass(frozen=True)
+@record
 class RowScan:
     """A scan along the loop just outside its innermost, with a running value for each step of that."""
 
@@ -118,20 +120,20 @@ class RowScan:
     exclusive: bool
 
 
-@dataclass(frozen=True)
+@record
 class Carry:
     monoid: Monoid
     axis: int
 
 
-@dataclass(frozen=True)
+@record
 class While:
     """Its operands are the routine's parameters, with the first state."""
 
     routine: Routine
 
 
-@dataclass(frozen=True)
+@record
 class Recurrence:
     """Its operands are as for `While`."""
 
@@ -139,7 +141,7 @@ class Recurrence:
     axis: int
 
 
-@dataclass(frozen=True)
+@record
 class Part:
     """One component of a `Compound`."""
 

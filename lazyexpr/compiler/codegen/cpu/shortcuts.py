@@ -37,15 +37,15 @@ class WideningSum(_InBlocks):
     def __init__(self, builder: Builder, monoid: ir.Monoid, width: int, long: bool, addend: DType) -> None:
         super().__init__(builder, monoid, long)
         dtype = U8 if addend == BOOL else np.dtype(f"{addend.kind}{2 * addend.itemsize}")
-        self._sums = Variable(builder.constant(0, dtype, width))
+        self._narrow = Variable(builder.constant(0, dtype, width))
 
     def add(self, item: Item, mask: Value | None) -> None:
-        (addend,), sums = registers(item), self._sums.get()
-        self._sums.set(sums + (addend if mask is None else select(mask, addend, 0)).to(sums.dtype))
+        (addend,), sums = registers(item), self._narrow.get()
+        self._narrow.set(sums + (addend if mask is None else select(mask, addend, 0)).to(sums.dtype))
 
     def _take_block(self) -> Item:
-        total = _across("add", self._sums.get().to(I32))
-        self._sums.set(0)
+        total = _across("add", self._narrow.get().to(I32))
+        self._narrow.set(0)
         return [total.to(self.dtypes[0])]
 
 

@@ -1,7 +1,7 @@
 """Kernels that are no tree of loops, such as a sort's. They are written straight on the target."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY
 from typing import Any
 
 from lazyexpr.compiler.codegen import storage
@@ -10,17 +10,21 @@ from lazyexpr.compiler.codegen.target import Place
 from lazyexpr.compiler.ir import kernel as ir
 from lazyexpr.compiler.maths.elements import Element
 from lazyexpr.compiler.operators import OPERATORS, apply
+from lazyexpr.compiler.records import record
 from lazyexpr.compiler.ssa import Value
 from lazyexpr.dtypes import DType, native
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@record
 class Routine(ir.Kernel):
     """`write` takes the target, the pointers and then `parameters`, in which each `Size` becomes a value."""
 
+    _: KW_ONLY
     write: Callable[..., None]
     parameters: tuple[Any, ...]
     most_watched_tasks: int | None = None  # in one launch under a watchdog, if one thread may do them all
+
+    __eq__, __hash__ = ir.Kernel.__eq__, ir.Kernel.__hash__
 
     def emit(self, target: CudaTarget) -> None:
         def known(parameter: Any) -> Any:
