@@ -16,6 +16,8 @@ from lazyexpr.compiler.maths.primitives import patched
 from lazyexpr.compiler.ssa import Builder, Value, select
 from lazyexpr.dtypes import BOOL, I32
 
+_LANES_IN_A_TURN = 4
+
 
 class Accumulator:
     """A fold. A long float sum is taken in short blocks, which are then added up without error."""
@@ -40,7 +42,8 @@ class Accumulator:
             item = self._reduce_group(item if mask is None else choose(mask, item, self._identity))
             self._running.set(combine(self.monoid, running, item))
         else:
-            combined = combine(self.monoid, running, item)
+            # A maximum looks for NaN in its left operand, which then need not wait for the last step.
+            combined = combine(self.monoid, *((item, running) if self.across_lanes else (running, item)))
             self._running.set(combined if mask is None else choose(mask, combined, running))
 
     def end_block(self) -> None:
@@ -150,20 +153,30 @@ class Scanner:
     def _in_order(self, before: Item, item: Item, result: Cell) -> None:
         running = Cell(shuffled(before, [0]))
 
-        def step(lane: Value | int) -> None:
-            running.set(combine(self.monoid, running.get(), each(lambda value: value.lane(lane), item)))
+        def step(lane: int) -> None:
+            running.set(combine(self.monoid, running.get(), shuffled(result.get(), [lane])))
             result.set(each(lambda vector, value: vector.with_lane(lane, value), result.get(), running.get()))
 
-        if self.scan.ordered:  # a lane that is chosen at run time goes through the stack, seven times slower
-            for number in range(result.width):
-                step(number)
-        else:
-            with self._builder.count(self._builder.constant(0, I32), result.width) as lane:
+        result.set(item)
+        if self.scan.ordered:
+            for lane in range(result.width):
                 step(lane)
+        else:
+            _lane_after_lane(result, step)
         self.running.set(running.get())
 
     def last(self) -> Item:
         return shuffled(self.running.get(), [0]) if self.across_lanes else self.running.get()
+
+
+def _lane_after_lane(vectors: Cell, step: Callable[[int], None]) -> None:
+    """A short loop. The lanes go round, since one that is chosen at run time would go through the stack."""
+    builder, width = next(registers(vectors.get())).builder, vectors.width
+    steps = min(width, _LANES_IN_A_TURN)
+    with builder.count(builder.constant(0, I32), width, steps):
+        for lane in range(steps):
+            step(lane)
+        vectors.set(shuffled(vectors.get(), [(lane + steps) % width for lane in range(width)]))
 
 
 class ProductScanner(Scanner):
@@ -187,8 +200,12 @@ class ProductScanner(Scanner):
         ):
             self.running.set(before)
             # Even the identity would give a complex infinity a NaN part.
-            count = self._width if mask is None else fold_lanes(operator.add, mask.to(I32))
-            with builder.count(builder.constant(0, I32), count) as lane:
-                factor = each(operator.methodcaller("lane", lane), item)
-                self.running.set(combine(self.monoid, self.running.get(), factor))
+            factors = Cell(item if mask is None else [*item, mask.to(I32)])
+
+            def step(lane: int) -> None:
+                product, (factor, *exists) = self.running.get(), shuffled(factors.get(), [lane])
+                after = combine(self.monoid, product, [factor])
+                self.running.set(choose(next(registers(exists)).ne(0), after, product) if exists else after)
+
+            _lane_after_lane(factors, step)
         return self.running.get()
