@@ -28,14 +28,16 @@ def small_to_float64(x: Value) -> Value:
     return (x + rounder.view(I64)).view(F64) - rounder
 
 
-def _to_float64(x: Value) -> Value:
-    """Any int64, by halves that convert exactly, so that only their sum rounds."""
+def to_float64(x: Value) -> Value:
+    """Any real number. An int64 goes by halves that convert exactly, so that only their sum rounds."""
+    if x.dtype != I64 or x.lanes == 1:
+        return x.to(F64)
     high, low = (x.view(U64) ^ 1 << 63) >> 32, x.view(U64) & 0xFFFFFFFF
     upper, lower = (bits_of(x.view(F64).like(2.0**power)) for power in (84, 52))
     return ((high | upper).view(F64) - (2.0**84 + 2.0**63 + 2.0**52)) + (low | lower).view(F64)
 
 
-def _truncate(x: Value, dtype: DType) -> Value:
+def truncate(x: Value, dtype: DType) -> Value:
     """A float that is in range as an integer, by a route that stays in vector registers."""
     if dtype.itemsize == 4 or x.lanes == 1:
         return x.to(dtype)
@@ -49,7 +51,7 @@ def _saturate(x: Value, dtype: DType) -> Value:
     limits = np.iinfo(dtype)
     beyond = limits.max + 1  # a power of two, so unlike the maximum it is a float
     in_range = select(x < beyond, x.max(limits.min), 0)
-    return select(x >= beyond, limits.max, _truncate(in_range, dtype))
+    return select(x >= beyond, limits.max, truncate(in_range, dtype))
 
 
 def _wrap(x: Value, dtype: DType) -> Value:
@@ -73,6 +75,4 @@ def cast(x: Element, dtype: DType) -> Element:
         return half.nearest(real, dtype)
     if real.dtype.kind == "f" and dtype.kind != "f":
         return _wrap(real, dtype) if dtype.itemsize < 4 else _saturate(real, dtype)
-    if real.dtype == I64 and dtype == F64 and real.lanes > 1:
-        return _to_float64(real)
-    return real.to(dtype)
+    return to_float64(real) if dtype == F64 else real.to(dtype)

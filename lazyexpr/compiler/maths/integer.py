@@ -2,7 +2,8 @@
 
 No vector unit divides integers, but they all divide floats. A quotient that is not whole lies
 at least 1/divisor from a whole number, so rounding cannot carry it there while the dividend
-fits in the significand. Division therefore goes through floats whenever the operands fit.
+fits in the significand. Division therefore goes through floats whenever the operands fit, and in
+two steps if only the divisor does.
 """
 
 from collections.abc import Callable
@@ -56,6 +57,10 @@ def _fits_float64(x: Value) -> Value:
     return x < limit if x.dtype.kind == "u" else (x + limit).view(U64) < 2 * limit
 
 
+def _small_to_float64(x: Value) -> Value:
+    return casts.small_to_float64(x.view(I64))
+
+
 def _bytes_by_one_divisor(a: Value, divisor: Value) -> Value:
     """The floored quotient, by a reciprocal of 16 bits: a quarter of the work that floats take.
 
@@ -72,8 +77,8 @@ def _bytes_by_one_divisor(a: Value, divisor: Value) -> Value:
 def _quotient(a: Value, b: Value, floored: bool) -> Value:
     """a / b, floored or truncated; anything at all where b is zero."""
 
-    def through(to_float: Callable[[Value], Value]) -> Value:
-        ratio = to_float(a) / to_float(b)
+    def through(to_float: Callable[[Value], Value], dividend: Value = a) -> Value:
+        ratio = to_float(dividend) / to_float(b)
         return casts.small_to_integer(floating.floor(ratio) if floored else floating.trunc(ratio)).to(a.dtype)
 
     if a.lanes == 1:
@@ -90,10 +95,18 @@ def _quotient(a: Value, b: Value, floored: bool) -> Value:
         return through(lambda x: x.to(I32).to(F32))
     if a.bits == 32:
         return through(lambda x: x.to(F64))
+
+    def through_float64() -> None:
+        estimate, rest = Variable(a.like(0)), Variable(a)
+        with a.builder.when((~_fits_float64(a)).any()):
+            # It falls just short, so it is in range, and the rest is small and has the dividend's sign.
+            ratio = casts.to_float64(a) / _small_to_float64(b)
+            estimate.set(casts.truncate(ratio * (1 - 2.0**-50), a.dtype))
+            rest.set(a - estimate.get() * b)
+        quotient.set(estimate.get() + through(_small_to_float64, rest.get()))
+
     a.builder.either(
-        (~(_fits_float64(a) & _fits_float64(b))).any(),
-        lambda: quotient.set(_hardware_quotient(a, b, floored)),
-        lambda: quotient.set(through(lambda x: casts.small_to_float64(x.view(I64)))),
+        (~_fits_float64(b)).any(), lambda: quotient.set(_hardware_quotient(a, b, floored)), through_float64
     )
     return quotient.get()
 
