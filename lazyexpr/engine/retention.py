@@ -51,6 +51,8 @@ def worth_storing(capture: Capture, results: list[Node], spent: Collection[Node]
 
 def held_and_costly(root: Node) -> list[Node]:
     """What `worth_storing` would choose if every named result on the way to `root` were read again."""
+    if not any(operand.inputs for operand in root.inputs):
+        return [root]
     return _worth_keeping(Capture([root]), [root], expects_reuse=True)
 
 

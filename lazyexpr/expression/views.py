@@ -93,6 +93,7 @@ def complex_part(layout: Layout) -> Layout:
     return strided(layout.shape, dtype, layout.strides, layout.device)
 
 
+@functools.lru_cache(maxsize=1024)
 def resolve_shape(shape: Shape, size: int) -> Shape:
     """`shape` with its unknown extent filled in, checked to hold `size` elements."""
     if sum(extent < 0 for extent in shape) > 1:

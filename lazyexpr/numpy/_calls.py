@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyexpr.api.core.handle import Handle, is_for_numpy
+from lazyexpr.api.core.handle import Handle, is_for_numpy, on_host
 from lazyexpr.api.core.numpy_calls import Function
 from lazyexpr.api.core.operands import shared_tensor
 from lazyexpr.api.protocols.registry import Work
@@ -35,6 +35,17 @@ _NO_OPTIONS: Mapping[str, Any] = {}
 
 
 _ONLY_READING = (Work.ELEMENTWISE, Work.COMPUTES, Work.MULTIPLIES, Work.REDUCES, Work.SWEEPS)
+_COPY_WHAT_IS_READ_ONLY = (
+    ".argmax",
+    ".argmin",
+    ".repeat",
+    ".tile",
+    ".take",
+    ".bincount",
+    ".interp",
+    ".convolve",
+    ".correlate",
+)
 _ELEMENTWISE = (Work.ELEMENTWISE, Work.UPDATES)
 _WITH_SELECTIONS = (Work.ASSIGNS, Work.REDUCES, Work.SWEEPS)  # these may not need the elements picked out
 
@@ -140,7 +151,10 @@ class Call:
             count_fallback(name)
         if pending := [array._picked_out()._node for array in self.arrays if array._is_pending()]:
             evaluate(pending)
-        lend = Array._for_reading if self.is_plain and work in _ONLY_READING else Array._ndarray
+        if not self.is_plain or work not in _ONLY_READING:
+            lend = Array._ndarray
+        else:
+            lend = _seemingly_writable if name.endswith(_COPY_WHAT_IS_READ_ONLY) else Array._for_reading
         ndarrays = {id(array): lend(array) for array in self.arrays}
         result = self._restored(self._applied(timed("numpy", theirs), ndarrays), ndarrays)
         return adopted(result, [*self.arguments, *self.options.values()])
@@ -169,6 +183,11 @@ class Call:
         base = result._base
         parents = (x for x in self.arrays if base is x._inner or base is x._inner._base)
         return present(result, None if base is None else next(parents, None))
+
+
+def _seemingly_writable(array: Array) -> Any:
+    """For a function that neither writes its argument nor returns a view of it."""
+    return on_host(array._picked_out())
 
 
 def _replaced(x: Any, stand_ins: dict[int, Any]) -> Any:

@@ -74,7 +74,13 @@ def _work(name: str, function: Function, arguments: Sequence[Any], options: Mapp
         work = Work.COMPUTES
     elif name in ("any", "all") and arguments and getattr(arguments[0], "dtype", None) == np.bool_:
         work = Work.SWEEPS  # NumPy may have its answer before a statement is built
+    elif work is Work.SWEEPS and any(map(_is_strided, arguments[:1])):
+        work = Work.REDUCES  # NumPy is quick only at copying a block
     return Work.WRITES if len(arguments) > 1 and "out" in parameters_of(function)[: len(arguments)] else work
+
+
+def _is_strided(x: Any) -> bool:
+    return type(x) is Array and type(x._inner) is Tensor and not x._inner._node.layout.c_contiguous
 
 
 def _can_gain(function: Function, call: Call) -> bool:

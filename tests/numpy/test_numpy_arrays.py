@@ -346,3 +346,30 @@ def test_a_lone_operation_that_is_left_to_numpy_is_computed_once():
         keys = x.astype(int)
     assert (moved.launches, moved.copies) == (0, 0)
     assert_same(keys, (A.ravel() * 9).astype(int))
+
+
+@pytest.mark.parametrize("search", [np.argmax, lambda x: x.argmin(1)], ids=["function", "method"])
+def test_numpy_searches_an_array_without_a_copy_and_leaves_its_readers_pending(search):
+    x = np.array(A)
+    doubled = x * 2
+    tracemalloc.start()
+    try:
+        with counting() as moved:
+            found = search(x)
+        assert tracemalloc.get_traced_memory()[1] < A.nbytes / 4
+    finally:
+        tracemalloc.stop()
+    assert (moved.launches, moved.copies) == (0, 0)
+    assert_same((found, doubled), (search(A), A * 2))
+
+
+def test_the_engine_copies_a_huge_array_that_is_not_one_block():
+    a = noise((1100, 1000), "f4")
+    x = np.array(a)
+    with counting() as moved:
+        copies = x.T.copy(), x.T.copy("K"), x[::-1].flatten(), x.copy()
+    assert moved.fallbacks == 1
+    x[...] = 0
+    for found, expected in zip(copies, (a.T.copy(), a.T.copy("K"), a[::-1].flatten(), a), strict=True):
+        assert_same(found, expected)
+        assert found.strides == expected.strides
