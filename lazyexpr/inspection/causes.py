@@ -1,5 +1,6 @@
 """Why a statement ran when it did, and why it needed a new plan. Both are read off what the engine leaves."""
 
+import functools
 import inspect
 from collections.abc import Callable, Iterable
 from types import FrameType
@@ -54,12 +55,18 @@ def why_evaluated(frame: FrameType | None) -> str:
     """Empty if the user asked for it."""
     function = ""
     while frame and not is_users(frame):
-        module, function = frame.f_globals["__name__"].removeprefix("lazyexpr."), frame.f_code.co_name
-        for key in (f"{module}.{function}", module, module.partition(".")[0]):
-            if key in _FORCERS:
-                return _FORCERS[key]
+        function = frame.f_code.co_name
+        if (reason := _forcer(frame.f_globals["__name__"], function)) is not None:
+            return reason
         frame = frame.f_back
     return _ASKERS.get(function, "the call needs its values")
+
+
+@functools.cache
+def _forcer(module: str, function: str) -> str | None:
+    module = module.removeprefix("lazyexpr.")
+    keys = (f"{module}.{function}", module, module.partition(".")[0])
+    return next((_FORCERS[key] for key in keys if key in _FORCERS), None)
 
 
 def lines_of_fused(frame: FrameType | None) -> list[Line]:

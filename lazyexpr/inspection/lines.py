@@ -91,26 +91,30 @@ class Rows:
         """Files beside `home` count as the program's even if they are installed."""
         self.by_line: dict[Line, LineProfile] = {}
         self._home = os.path.dirname(home)
-        self._is_own: dict[str, bool] = {}
+        self._foreign: set[str] = set()  # files
         self._known: dict[tuple[int, int], tuple[LineProfile, CodeType]] = {}  # the code keeps its id in use
 
     def at(self, frame: FrameType | None) -> LineProfile:
-        is_own = self._is_own
+        foreign = self._foreign
         while frame:
-            code = frame.f_code
-            own = is_own.get(file := code.co_filename)
-            if file in _GENERATED:
-                own = frame.f_globals.get("__name__") == "__main__"  # as for `python -c`
-            elif own is None:
-                is_near = os.path.dirname(file) == self._home
-                own = is_own[file] = callers.is_users(frame) and (is_near or not is_installed(file))
-            if own:
-                if (known := self._known.get(key := (id(code), frame.f_lasti))) is None:
-                    line = Line(file, frame.f_lineno or code.co_firstlineno)
-                    known = self._known[key] = self.of(line), code
-                return known[0]
+            if frame.f_code.co_filename not in foreign:
+                code = frame.f_code
+                if known := self._known.get(key := (id(code), frame.f_lasti)):
+                    return known[0]
+                if self._is_own(frame):
+                    row = self.of(Line(code.co_filename, frame.f_lineno or code.co_firstlineno))
+                    self._known[key] = row, code
+                    return row
             frame = frame.f_back
         return self.of(callers.NOWHERE.line)
+
+    def _is_own(self, frame: FrameType) -> bool:
+        if (file := frame.f_code.co_filename) in _GENERATED:
+            return frame.f_globals.get("__name__") == "__main__"  # as for `python -c`
+        if callers.is_users(frame) and (os.path.dirname(file) == self._home or not is_installed(file)):
+            return True
+        self._foreign.add(file)
+        return False
 
     def of(self, line: Line) -> LineProfile:
         return self.by_line.get(line) or self.by_line.setdefault(line, LineProfile(*line))

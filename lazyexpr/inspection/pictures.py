@@ -57,7 +57,7 @@ class _Picture:
         self._ids = (f"n{number}" for number in itertools.count())
         self._inputs: dict[str, Memory] = {}
         self._files: set[str] = set()
-        self._edges: dict[str, list[tuple[str, str]]] = defaultdict(list)
+        self._edges: dict[str, dict[tuple[str, str], None]] = defaultdict(dict)  # ordered sets
 
     def node(
         self,
@@ -71,8 +71,7 @@ class _Picture:
         return name
 
     def edge(self, start: str, end: str, label: str = "") -> None:
-        if (end, label) not in self._edges[start]:
-            self._edges[start].append((end, label))
+        self._edges[start][end, label] = None
 
     def holder(self, memory: Memory) -> str:
         if memory.identity not in self.latest:
@@ -126,7 +125,7 @@ class _Picture:
             readers = len(self._edges[name])
             if readers > _MOST_EDGES_FROM_AN_INPUT and memory.name and names.count(memory.name) == 1:
                 lines.append(f"read by {readers} boxes")
-                del self._edges[name][1:]
+                self._edges[name] = {next(iter(self._edges[name])): None}
             self.graph.node(name, _text(lines), **_style("container"))
         for start, ends in self._edges.items():
             for end, label in ends:

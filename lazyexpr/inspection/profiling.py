@@ -13,7 +13,7 @@ from time import perf_counter
 from typing import Any, Self
 
 from lazyexpr import callers
-from lazyexpr.callers import Line
+from lazyexpr.callers import Line, Origin
 from lazyexpr.compiler.plan.steps import Call, Launch
 from lazyexpr.counters import Activity, current_profiler, totals
 from lazyexpr.engine.statements import Recipe, Statement
@@ -94,7 +94,8 @@ class _Listener:
         self.clocks: dict[int, Clock] = defaultdict(Clock)
         self.events: list[tables.Event] = []
         self.dropped_events = 0
-        self._lines: dict[tuple[int, int], tuple[Line, object]] = {}  # of origins, with their code
+        # Those that each line has taken in, by the id of their code, which is slow to hash.
+        self._origins: dict[LineProfile, dict[tuple[int, int], Origin]] = defaultdict(dict)
         self._programs: dict[tuple[LineProfile, str], Program] = {}  # the last of each line, for each reason
         self._runs: dict[tuple[LineProfile, int], int] = {}  # by line and recipe
         self._steps: set[tuple[LineProfile, int]] = set()  # the same for steps
@@ -106,14 +107,14 @@ class _Listener:
         if not self.is_open:
             return
         row, recipe = self.rows.at(frame := sys._getframe(1)), statement.recipe
-        runs = self._runs[row, id(recipe)] = self._runs.get((row, id(recipe)), 0) + 1
+        place = row, id(recipe)
+        runs = self._runs[place] = self._runs.get(place, 0) + 1
         callers.keeps_origins = runs < _RUNS_WITH_ORIGINS or recipe.patience == math.inf
+        seen = self._origins[row]
         for node in statement.pending:
-            if origin := node.origin:
-                if (known := self._lines.get(key := (id(origin[0]), origin[1]))) is None:
-                    known = self._lines[key] = Source(*origin[:2]).line, origin[0]
-                row.took_in.add(known[0])
-        row.took_in.discard((row.file, row.number))
+            if (origin := node.origin) and (key := (id(origin[0]), origin[1])) not in seen:
+                seen[key] = origin
+                row.took_in |= {Source(*origin[:2]).line} - {Line(row.file, row.number)}
         if reason := "" if statement.writes else causes.why_evaluated(frame):
             row.reasons[f"forced: {reason}"] += 1
         program = recipe.program

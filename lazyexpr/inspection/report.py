@@ -147,7 +147,7 @@ class Plan:
             drawing: str = self.graph().pipe(format="svg", encoding="utf-8")
         except ExecutableNotFound:
             return text
-        return text + drawing[drawing.index("<svg") :]
+        return f'{text}<div class="{words.NOT_MATHS}">{drawing[drawing.index("<svg") :]}</div>'
 
 
 def explain(*tensors: Tensor, device: str | None = None, arch: str | None = None, **names: Tensor) -> Plan:

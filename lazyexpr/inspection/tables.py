@@ -50,9 +50,8 @@ def as_html(seconds: float, lines: Sequence[LineProfile], most: int) -> str:
         notes = tag("pre", "\n".join(_notes(line)), ' style="margin:0"')
         rows.append(f'<td></td><td colspan="{len(_HEADINGS) - 1}" style="text-align:left">{notes}</td>')
     caption = tag("caption", " ".join([_summary(seconds, lines), *_remainder(lines[most:])]))
-    # Those classes keep a notebook from reading dollar signs as mathematics.
     body = "".join(f"<tr>{row}</tr>" for row in rows)
-    return f'<table class="tex2jax_ignore mathjax_ignore">{caption}{body}</table>'
+    return f'<table class="{words.NOT_MATHS}">{caption}{body}</table>'
 
 
 def as_trace(events: Sequence[Event], dropped: int) -> dict[str, Any]:

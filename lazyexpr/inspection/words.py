@@ -6,6 +6,8 @@ from os.path import basename
 
 from lazyexpr.callers import Line
 
+NOT_MATHS = "tex2jax_ignore mathjax_ignore"  # classes that keep a notebook from reading `$` as mathematics
+
 
 def printable(text: str, longest: int = 1000) -> str:
     """One line, with nothing in it that a terminal would obey or XML would refuse."""

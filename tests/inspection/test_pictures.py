@@ -263,6 +263,7 @@ def test_names_and_source_stay_text(text, tmp_path):
         assert {text, f"y = □ + {text}"} <= set(picture.itertext())
         assert not any(element.tag.endswith(("script", "}b")) for element in picture.iter())
     assert any(line.endswith(f"# {text}") for line in page.itertext()) and page[0].text == str(plan)
+    assert "mathjax_ignore" in page[1].get("class")
 
 
 def test_a_plan_shows_its_text_in_a_notebook_without_the_dot_program():
