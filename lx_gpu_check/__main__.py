@@ -37,9 +37,10 @@ def _options():
 
 def _versions():
     """CuPy's distribution has the version of CUDA in its name."""
-    found = {each.name: each.version for each in importlib.metadata.distributions() if each.name}
-    wanted = (name for name in sorted(found) if name.partition("-cuda")[0] in _PACKAGES)
-    return ", ".join([f"Python {platform.python_version()}", *(f"{name} {found[name]}" for name in wanted)])
+    names = {each.name for each in importlib.metadata.distributions() if each.name}
+    wanted = (name for name in sorted(names) if name.partition("-cuda")[0] in _PACKAGES)
+    packages = (f"{name} {importlib.metadata.version(name)}" for name in wanted)
+    return ", ".join([f"Python {platform.python_version()}", *packages])
 
 
 def _shown(name, outcome):

@@ -54,7 +54,10 @@ def test_a_nan_fails_its_workload():
 
 def test_the_command_writes_a_report(driver, tmp_path):
     (tmp_path / "cupy.py").write_text(PEER)
-    paths = ROOT / "tests/standin/startup", ROOT, os.environ.get("PYTHONPATH", "")
+    for folder, version in [("first", "1.0"), ("shadowed", "2.0")]:
+        (record := tmp_path / folder / f"cupy_cuda12x-{version}.dist-info").mkdir(parents=True)
+        (record / "METADATA").write_text(f"Name: cupy-cuda12x\nVersion: {version}\n")
+    paths = ROOT / "tests/standin/startup", ROOT, "first", "shadowed", os.environ.get("PYTHONPATH", "")
     done = subprocess.run(
         [sys.executable, "-m", "lx_gpu_check", "--reduced", "a bad index", "arithmetic", "gelu"],
         cwd=tmp_path,
@@ -65,6 +68,7 @@ def test_the_command_writes_a_report(driver, tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
     report = (tmp_path / "gpu-check.md").read_text()
     assert "Passed: 3 right, 0 failed, 0 not run" in report and "Stand-in sm_90" in report
+    assert "cupy-cuda12x 1.0," in report
     arithmetic, gelu = (line.split("|")[2:-1] for line in report.splitlines() if "% |" in line)
     assert all(float(cell.strip(" %")) >= 0 for cell in arithmetic[:7] + arithmetic[-1:])
     assert gelu[6] == " failed " and "has no attribute 'tanh'" in report
