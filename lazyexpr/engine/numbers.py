@@ -58,7 +58,9 @@ class Formulas:
 
     def suit(self, arguments: Sequence[Any]) -> bool:
         """Whether the function would go the same way with these, until it ends or its arithmetic fails."""
-        if any(repr(arguments[place]) != repr(self._arguments[place]) for place in self.pinned):
+        if self.pinned and any(
+            repr(arguments[place]) != repr(self._arguments[place]) for place in self.pinned
+        ):
             return False
         if self._decisions:
             with contextlib.suppress(ArithmeticError, ValueError, TypeError):
@@ -71,7 +73,7 @@ class Formulas:
         return (TracedInteger if type(value) is int else TracedNumber)(self, self._count - 1, value, sources)
 
     def redo(self, arguments: Sequence[Any]) -> list[Any]:
-        return [*arguments, *self._derived(list(arguments))]
+        return [*arguments, *self._derived(list(arguments))] if self.steps else list(arguments)
 
     def _derived(self, values: list[Any]) -> Iterator[Any]:
         for function, operands, kind in self.steps:

@@ -148,21 +148,31 @@ def as_ndarray(layout: Layout, storage: Storage | None, address: int, writable: 
     return _Window(layout, storage, address, writable).array(layout)
 
 
-class _Gift:
-    """The base of an array that is no loan, since no tensor knows its storage."""
+class Gift:
+    """The base of an array that is no loan, since no tensor knows its memory."""
 
-    storage: Storage
+    __slots__ = ()
 
 
 @functools.lru_cache(maxsize=256)
-def _gift_class(nbytes: int) -> Any:
+def _gift_class(nbytes: int, slot: str) -> Any:
     """NumPy reads a buffer several times quicker than an `__array_interface__`."""
-    return type("Gift", (ctypes.c_char * nbytes, _Gift), {})
+    return type("Gift", (ctypes.c_char * nbytes, Gift), {"__slots__": (slot,)})
+
+
+def pooled_ndarray(layout: Layout) -> tuple[NDArray[Any], int]:
+    """A new one in C order, with its address: `allocate` and `give_away`, without the time for a storage."""
+    global obtained
+    obtained += layout.nbytes
+    buffer = pool.take(layout.nbytes)
+    gift = _gift_class(layout.nbytes, "__del__").from_address(buffer.address)
+    gift.__del__ = pool.returner(buffer)
+    return np.ndarray(layout.shape, layout.dtype, gift), buffer.address
 
 
 def give_away(layout: Layout, storage: Storage, offset: int, writable: bool) -> NDArray[Any]:
     """For new memory that no tensor has seen or will. It then counts as NumPy's own, and needs no record."""
-    gift = _gift_class(storage.nbytes).from_address(storage.address)
+    gift = _gift_class(storage.nbytes, "storage").from_address(storage.address)
     gift.storage = storage
     array: NDArray[Any] = np.ndarray(layout.shape, layout.dtype, gift, offset, layout.strides)
     if not writable:
@@ -248,7 +258,7 @@ def expose(storage: Storage) -> None:
 
 def _join_file(storage: Storage) -> bool:
     """Returns whether it lies in a map. A file's extent has no record, as its maps come and go."""
-    if isinstance(storage.owner, np.ndarray) and not isinstance(base_of(storage.owner), _Gift):
+    if isinstance(storage.owner, np.ndarray) and not isinstance(base_of(storage.owner), Gift):
         storage.map = maps.behind(storage.owner, storage.address)
     if storage.map is None:
         return False

@@ -1,11 +1,12 @@
 """Random functions of several statements that write to their arguments: `fuse(f)` beside `f`, on ndarrays.
 
-The arguments are views of two buffers, so they coincide and overlap. Integers wrap and floats are only added,
-multiplied and compared, so both must give the same bits.
+The arguments are views of two buffers, so they coincide and overlap, and an object that lasts from call to
+call. Integers wrap and floats are only added, multiplied and compared, so both give the same bits.
 """
 
 import random
 import textwrap
+import types
 import warnings
 
 import numpy as np
@@ -60,11 +61,18 @@ _WRITES = [
     *("{whole}[{whole} > {whole}] = k", "np.add({whole}, {v}, out={whole})", "{whole}[order] = {v}"),
     *("{whole}.fill(2)", "np.copyto({whole}, {v}, where={whole} > 0)", "np.add.at({whole}, order, {v})"),
 ]
+_ASSIGNMENTS = [
+    "own.a = {whole}",
+    "own.b = {v}",
+    "own.a, own.b = own.b, own.a",
+    "own.n += 1",
+    "k = own.n % 3",
+]
 
 
 class _Writer:
     def __init__(self, dice):
-        self.dice, self.names = dice, ["x", "y", "z", "table"]
+        self.dice, self.names = dice, ["x", "y", "z", "table", "own.a", "own.b"]
 
     def _part(self, cut):
         """Of any array, in the shape that this cut gives."""
@@ -85,16 +93,23 @@ class _Writer:
         text, *fields = template.split("{")
         return text + "".join(makers[name]() + rest for name, rest in (each.split("}") for each in fields))
 
+    def _write(self):
+        template = self.dice.choice(_WRITES)
+        return self._filled(template, self.dice.choice(_CUTS) if "{cut}" in template else "...")
+
     def statement(self, may_loop=True):
         chance = self.dice.random()
         if chance < 0.1 and may_loop:
             body = "\n".join(self.statement(may_loop=False) for _ in range(self.dice.randint(1, 3)))
             return f"for _ in range({self.dice.choice([2, 3, 30])}):\n{textwrap.indent(body, '    ')}"
+        if chance < 0.6:
+            return self._write()
         if chance < 0.65:
-            template = self.dice.choice(_WRITES)
-            return self._filled(template, self.dice.choice(_CUTS) if "{cut}" in template else "...")
+            return f"if {self.dice.choice(['k > 0', 'k - 2', 'k * k < 5'])}:\n    {self._write()}"
+        if chance < 0.7:
+            return self._filled(self.dice.choice(_ASSIGNMENTS))
         value = self._filled(self.dice.choice(_NEW))
-        name = self.dice.choice([f"t{len(self.names)}"] * 3 + self.names[4:])
+        name = self.dice.choice([f"t{len(self.names)}"] * 3 + self.names[6:])
         self.names += [name] * (name not in self.names)
         return f"{name} = {value}"
 
@@ -103,7 +118,7 @@ class _Writer:
         returned = self.dice.sample(self.names, self.dice.randint(0, 2))
         returned += [self._filled("{v}")] * self.dice.randint(0, 1)
         body = "\n".join([*lines, f"return [{', '.join(returned)}]"])
-        return f"def f(x, y, z, order, k):\n{textwrap.indent(body, '    ')}\n"
+        return f"def f(x, y, z, order, k, own):\n{textwrap.indent(body, '    ')}\n"
 
 
 class _Side:
@@ -114,6 +129,7 @@ class _Side:
         self.table = self.buffers[1, -(_SIDE**2) :].reshape(_SIDE, _SIDE)
         exec(source, variables := {"np": np, "table": self.table, "dtype": dtype})
         self.function = wrap(variables["f"])
+        self.own = types.SimpleNamespace(a=np.eye(_SIDE, dtype=dtype), b=np.ones((_SIDE, _SIDE), dtype), n=0)
 
     def outcome(self, contents, places, order, k):
         """What it returns or raises, what it leaves in memory, and which of those arrays share any."""
@@ -121,13 +137,14 @@ class _Side:
         arrays = [_VIEWS[view](self.buffers[buffer], start) for view, buffer, start in places]
         try:
             with np.errstate(all="ignore"):
-                results = self.function(*arrays, order, k)
+                results = self.function(*arrays, order, k, self.own)
         except IndexError:
-            return IndexError, self.buffers.tolist()
+            results = [np.array("IndexError")]
+        results += [self.own.a, self.own.b]
         others = [*arrays, self.table, *results]
         ties = [(x is other, np.shares_memory(x, other)) for x in results for other in others]
         values = [(type(x), x.dtype, np.nan_to_num(x).tolist()) for x in (*results, self.buffers)]
-        return values, ties
+        return values, ties, self.own.n
 
 
 def compare(seed):
@@ -136,7 +153,10 @@ def compare(seed):
     source, dtype = _Writer(dice).function(), np.dtype(dice.choice(["int64", "int64", "int16", "float64"]))
     if dtype.kind == "i":  # large integers would not come back from floats
         source = source.replace(">f8", f">i{dtype.itemsize}")
-    theirs, ours = _Side(source, dtype, lambda f: f), _Side(source, dtype, lx.fuse(strict=True))
+    is_strict = not (
+        "order" in source.partition("\n")[2] and "own." in source
+    )  # an error may cut assignments short
+    theirs, ours = _Side(source, dtype, lambda f: f), _Side(source, dtype, lx.fuse(strict=is_strict))
     numbers, calls = np.random.default_rng(dice.getrandbits(32)), 0
     for spread in (False, True):
         starts = [0, 0, 1, _SIDE, 2 * _SIDE**2 + 5, 3 * _SIDE**2]
@@ -147,7 +167,7 @@ def compare(seed):
         for turn in range(3):
             order = numbers.permutation(_SIDE)
             order[4] += 9 * (turn == 1 and dice.random() < 0.5)
-            call = numbers.integers(-3, 4, theirs.buffers.shape), places, order, dice.choice([2, 2, -1])
+            call = numbers.integers(-3, 4, theirs.buffers.shape), places, order, dice.choice([2, 2, -1, 3])
             with warnings.catch_warnings(action="ignore"):
                 wanted = theirs.outcome(*call)
                 assert repr(ours.outcome(*call)) == repr(wanted), (

@@ -96,3 +96,25 @@ def test_a_captured_tensor_may_share_memory_with_a_captured_ndarray():
         return x * 0 + array
 
     assert [accumulate(lx.full(2, k)).tolist() for k in (0.0, 1.0, 1.0)] == [[0, 0], [1, 1], [2, 2]]
+
+
+@pytest.mark.parametrize("size", [6, 60_000])
+@pytest.mark.parametrize("make", [np.copy, lx.fuse(lambda x: x + 0)])
+def test_views_of_views_do_not_keep_each_other(make, size):
+    turn, x = lx.fuse(lambda x: x.T[::-1], strict=True), make(np.arange(size).reshape(2, -1))
+    first, wanted = x, x.copy()
+    for _ in range(9):
+        x, wanted = turn(x), wanted.T[::-1]
+    assert np.array_equal(x, wanted) and np.shares_memory(x, first)
+    bases = 0
+    while isinstance(x, np.ndarray):
+        x, bases = x.base, bases + 1
+    assert bases <= 2 and not hasattr(x, "storage")
+
+
+@pytest.mark.filterwarnings("ignore:fuse cannot replay")
+def test_a_view_of_a_memmap_can_be_flushed(tmp_path):
+    tail = lx.fuse(lambda x: x[1:])(np.memmap(tmp_path / "bytes", mode="w+", shape=3))
+    tail[...] = 7
+    tail.flush()
+    assert (tmp_path / "bytes").read_bytes() == bytes([0, 7, 7])

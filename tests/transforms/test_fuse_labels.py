@@ -88,3 +88,12 @@ def test_a_reduction_over_a_named_dimension():
 def test_pandas_keeps_its_own_division_by_zero_and_its_own_types():
     for s in (pd.Series([1, 0, 4]), pd.Series([1, None, 4], dtype="Int64")):
         assert_alike(lx.fuse(lambda s: 8 // s)(s), 8 // s)
+
+
+def test_a_result_has_the_indexes_of_its_argument():
+    plain = xr.DataArray([1.0, 2.0], {"a": [1, 2], "c": ("a", [5, 6])}, "a")
+    stacked = plain.expand_dims(b=[3, 4]).stack(z=("a", "b"))
+    fused = lx.fuse(lambda x: x * 2, strict=True)
+    for x in (plain, plain.set_xindex("c"), plain.drop_indexes("a"), stacked):
+        xr.testing.assert_identical(fused(x), x * 2)
+        assert list(fused(x).xindexes) == list((x * 2).xindexes)

@@ -8,7 +8,7 @@
 
 What the function can see:
 
-    state       finds all of it; `snapshot` notices when any has changed
+    state       finds all of it; `snapshot` notices when any has changed, by its `conditions`
     survey      what its code may do, from the `bytecode` and from what is known of each `library`
     questions   whether it could tell a stand-in from the real thing
 

@@ -1,5 +1,6 @@
 """Which of a call's arrays lie in the same stretch of memory, found without comparing every pair."""
 
+import itertools
 from collections.abc import Sequence
 
 from lazyexpr.expression.node import Node
@@ -14,13 +15,14 @@ def span(load: Node) -> Span:
 def stretches(spans: Sequence[Span]) -> list[list[int]]:
     """Their positions, in groups that have no address in common."""
     groups: list[list[int]] = []
-    reach = "", 0
-    for place in sorted(range(len(spans)), key=spans.__getitem__):
-        device, start, stop = spans[place]
-        if not groups or (device, start) >= reach:
-            groups.append([])
-        groups[-1].append(place)
-        reach = max(reach, (device, stop))
+    device_reached, reach = "", 0
+    for (device, start, stop), place in sorted(zip(spans, itertools.count())):
+        if start >= reach or device != device_reached:
+            groups.append([place])
+            device_reached, reach = device, stop
+        else:
+            groups[-1].append(place)
+            reach = max(reach, stop)
     return groups
 
 

@@ -79,14 +79,15 @@ class Fused(Transparent):
         return functools.partial(fuse, strict=self._is_strict), (self.__wrapped__,)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if recorder() or (observers.active and observers.is_inside.get()) or eager.ENABLED:
-            return call_as_given(self.__wrapped__, args, kwargs)  # they must see inside
         self._credit += 1
-        is_usual = not (observers.active or eager.is_checking_floats())
-        repeat = self._repeats.get(identities := (*map(id, args),))
-        if repeat and is_usual and not kwargs and (answer := repeat(args)) is not NotImplemented:
-            return answer
-        answer = self._by_shortcut(args, kwargs, identities) if is_usual else NotImplemented
+        answer: Any = NotImplemented
+        if not (recorder() or observers.active or eager.ENABLED or eager.is_checking_floats()):
+            repeat = self._repeats.get(identities := (*map(id, args),))
+            if repeat and not kwargs and (answer := repeat(args)) is not NotImplemented:
+                return answer
+            answer = self._by_shortcut(args, kwargs, identities)
+        elif recorder() or observers.is_inside.get() or eager.ENABLED:
+            answer = CALL  # they must see inside
         if answer is NotImplemented:
             with lock:
                 answer = self._traced_and_replayed(args, kwargs)

@@ -6,6 +6,7 @@ dimensions and dtype of each result are the library's own answer for a *sample* 
 
 from __future__ import annotations
 
+import itertools
 import operator
 import sys
 from collections.abc import Callable, Sequence
@@ -53,7 +54,7 @@ def description(x: Any) -> Any:
         raise UnwatchableError(f"it was given a {type(x).__name__} whose name or attrs hold objects")
     if _is_series(x):
         return repr((x.name, x.attrs, x.flags.allows_duplicate_labels))
-    coordinates = {name: each.dims for name, each in x.coords.variables.items()}
+    coordinates = {name: (each.dims, name in x.xindexes) for name, each in x.coords.variables.items()}
     return repr((x.name, x.attrs, x.dims, coordinates, sys.modules["xarray"].get_options()))
 
 
@@ -71,9 +72,15 @@ def labelled_like(sample: Any, values: Any, arguments: Sequence[Any]) -> Any:
     if _is_series(sample):
         index = next(filter(_is_series, arguments)).index
         return type(sample)(values, index, name=sample.name, copy=False).__finalize__(sample)
-    coordinates = {name: each for x in arguments if not _is_series(x) for name, each in x.coords.items()}
-    chosen = {name: coordinates[name] for name in sample.coords}
-    result = type(sample)(values, chosen, sample.dims, attrs=dict(sample.attrs))
+    variables: dict[Any, Any] = {}
+    indexes: dict[Any, Any] = {}
+    for x in itertools.filterfalse(_is_series, arguments):
+        variables |= x.coords.variables
+        indexes |= x.xindexes
+    coordinates = sys.modules["xarray"].Coordinates(
+        {name: variables[name] for name in sample.coords}, {name: indexes[name] for name in sample.xindexes}
+    )
+    result = type(sample)(values, coordinates, sample.dims, attrs=dict(sample.attrs))
     result.name = sample.name
     return result
 

@@ -11,6 +11,7 @@ from lazyexpr.api.tensor import Tensor
 from lazyexpr.engine.evaluation import lock
 from lazyexpr.runtime import memory, threads
 from lazyexpr.transforms.tracing.bindings import Binding
+from lazyexpr.transforms.tracing.conditions import Conditions
 from lazyexpr.transforms.tracing.snapshot import Snapshot
 
 _TYPE_OFFSET = object.__basicsize__ - ctypes.sizeof(ctypes.c_void_p)
@@ -55,24 +56,16 @@ def repeater(
     They are known by identity, so `forget` is called when one dies. An ndarray is known by its fields, since
     a weak reference would keep it from being resized. The trace must be one that cannot fail.
     """
-    ndarrays = [x for x in given if type(x) is np.ndarray]
-    others = [x for x in given if type(x) is not np.ndarray]
-    # One comparison of bytes is several times quicker than asking each for its layout and flags.
-    fields = [_ArrayFields.from_address(id(x) + _TYPE_OFFSET) for x in ndarrays]
-    headers, axes = (
-        [memoryview(each) for each in fields],
-        [view for each in fields for view in _axes_of(each)],
-    )
-    join = b"".join
-    known_headers, known_axes = join(headers), join(axes)
-    tensors = [(weakref.ref(x), x._node, x._access) for x in arrays if isinstance(x, Tensor)]
-    anchors = [weakref.ref(x, forget) if type(x).__weakrefoffset__ else x for x in others]
-    anchors += [x.dtype for x in ndarrays]
+    trace, replay, make_results, numbers, written = binding
+    is_unchanged = _conditions(snapshot, arrays, given).as_function()
+    anchors = [
+        x.dtype if type(x) is np.ndarray else weakref.ref(x, forget) if type(x).__weakrefoffset__ else x
+        for x in given
+    ]
     positions = [
         next(k for k, x in enumerate(given) if x is array) for array in arrays[: len(arrays) - len(captured)]
     ]
-    trace, replay, make_results, numbers, written = binding
-    is_unchanged, thread_count, has_results = snapshot.is_unchanged, threads.count, trace.has_results
+    has_results, returns_views = trace.has_results, trace.returns_views
     storages = [arrays[place]._node.storage for place, _, _ in written if isinstance(arrays[place], Tensor)]
     unexposed_at = -1  # the count of exposures when no tensor lay in the ndarrays that it writes
 
@@ -81,12 +74,6 @@ def repeater(
 
     def repeat(given: Sequence[Any]) -> Any:
         nonlocal unexposed_at
-        # The headers come first: they say that the axes are still where they were.
-        if join(headers) != known_headers or join(axes) != known_axes or threads.count != thread_count:
-            return NotImplemented
-        for holder, node, access in tensors:
-            if (tensor := holder()) is None or tensor._node is not node or tensor._access is not access:
-                return NotImplemented
         if not is_unchanged():
             return NotImplemented
         with lock:
@@ -97,11 +84,25 @@ def repeater(
                 exposures = memory.exposures
                 unexposed_at = -1 if binding.protect_readers(arrays_in(given)) else exposures
             new = replay()
-        return (
-            make_results(given, arrays_in(given) if trace.returns_views else (), numbers, new)
-            if has_results
-            else None
-        )
+        if has_results:
+            return make_results(given, arrays_in(given) if returns_views else (), numbers, new)
+        return None
 
     repeat.anchors = anchors  # type: ignore[attr-defined]
     return repeat
+
+
+def _conditions(snapshot: Snapshot, arrays: Sequence[Any], given: Sequence[Any]) -> Conditions:
+    conditions = Conditions(snapshot.conditions)
+    conditions.require("{}.count == {}", threads, threads.count)
+    # One comparison of bytes is several times quicker than asking each ndarray for its layout and flags.
+    fields = [_ArrayFields.from_address(id(x) + _TYPE_OFFSET) for x in given if type(x) is np.ndarray]
+    # The headers come first: they say that the axes are still where they were.
+    for views in ([memoryview(x) for x in fields], [view for x in fields for view in _axes_of(x)]):
+        if views:
+            conditions.require("b''.join({}) == {}", views, b"".join(views))
+    for x in arrays:
+        if isinstance(x, Tensor):
+            is_same = "(x := {}()) is not None and x._node is {} and x._access is {}"
+            conditions.require(is_same, weakref.ref(x), x._node, x._access)
+    return conditions

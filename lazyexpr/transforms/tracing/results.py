@@ -1,5 +1,6 @@
 """What a traced function returned, as a recipe for the results of each replay."""
 
+import operator
 import types
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -9,16 +10,17 @@ import numpy as np
 
 from lazyexpr.api.core.handle import READ_ONLY, VALUE, Access, owner, wrap
 from lazyexpr.api.core.kinds import as_numpys
+from lazyexpr.api.core.operands import address_of
 from lazyexpr.api.core.trees import is_branch
 from lazyexpr.api.functions.creation import asarray
 from lazyexpr.api.tensor import Tensor
 from lazyexpr.dtypes import is_supported
 from lazyexpr.engine.evaluation import evaluate
 from lazyexpr.engine.numbers import is_traced
+from lazyexpr.expression.layout import Layout, dense
 from lazyexpr.expression.node import load
 from lazyexpr.expression.operations import SCALAR
-from lazyexpr.runtime.memory import Storage, give_away
-from lazyexpr.runtime.pool import SMALLEST_POOLED
+from lazyexpr.runtime.memory import Gift, Storage, base_of, give_away
 from lazyexpr.transforms.tracing import labels
 from lazyexpr.transforms.tracing.arguments import Arguments, as_tensor
 from lazyexpr.transforms.tracing.labels import Labelled
@@ -52,6 +54,8 @@ def results_of(
     evaluate([tensor._node for tensor, _ in reader.arrays])
     regions = [recorder.result(tensor._node) for tensor, _ in reader.arrays]
     uses = Counter(region.source for region in regions)
+    if any(k in uses and isinstance(x, np.memmap) for k, x in enumerate(arguments.arrays)):
+        recorder.refuse("it returns a view of a memmap")
     recorder.trace.has_results = returned is not None or bool(changes)
     makers = [
         _array_maker(
@@ -112,6 +116,9 @@ class _Reader:
         kind = self._mirror.original(type(branch), type(branch))
         make = getattr(kind, "_make", kind)
         items = list(map(self.assembler, branch.items() if isinstance(branch, dict) else branch))
+        if kind is tuple and (places := [self._places.get(id(x)) for x in branch]) and None not in places:
+            pick = operator.itemgetter(*places, 0)  # the last makes a tuple even of one
+            return lambda given, numbers, arrays: pick(arrays)[:-1]
         return lambda given, numbers, arrays: make([item(given, numbers, arrays) for item in items])
 
     def _is_record(self, value: Any) -> bool:
@@ -171,6 +178,10 @@ def _array_maker(
         array = give_away(layout, new[source], offset, access is not READ_ONLY)
         return array[()] if access is VALUE else array
 
+    def as_a_view(given: Any, arrays: Any, numbers: Any, new: dict[int, Storage]) -> Any:
+        view = _view_of(arrays[source], layout, offset, access is not READ_ONLY)
+        return through_tensor(given, arrays, numbers, new) if view is None else view
+
     def as_it_is(given: Any, arrays: Any, numbers: Any, new: dict[int, Any]) -> Any:
         return new[source].array[()] if access is VALUE else new[source].array
 
@@ -179,12 +190,27 @@ def _array_maker(
 
     is_numpys = convert is as_numpys or sample is not None
     make = directly if is_new and is_numpys and layout.device == "cpu" else through_tensor
-    if make is directly and sole_in and access is not READ_ONLY and 0 < layout.nbytes < SMALLEST_POOLED:
+    if is_numpys and not is_new and access is not VALUE and type(arguments.arrays[source]) is np.ndarray:
+        make = as_a_view
+    if make is directly and sole_in and access is not READ_ONLY and layout.size:
         local = sole_in.locals[source - sole_in.argument_count]
-        if (
-            local.layout is layout
-            and not offset
-            and layout.strides == np.empty(layout.shape, layout.dtype).strides
-        ):
+        if local.layout is layout and not offset and layout is dense(layout.shape, layout.dtype, "cpu"):
             local.is_numpys, make = True, as_it_is
     return make if sample is None else with_labels
+
+
+def _view_of(array: Any, layout: Layout, offset: int, is_writable: bool) -> Any:
+    """Based on the memory's owner, as in NumPy, so that views form no chain. None if that is unknown."""
+    root = base_of(array)
+    if isinstance(root, Gift) and layout.size:
+        root = np.frombuffer(root, np.uint8)  # type: ignore[call-overload]
+    elif not (
+        type(root) is np.ndarray and root.dtype.kind in "biufc" and root.flags.writeable and layout.size
+    ):
+        return None
+    flat = root.ravel("K")
+    if (start := address_of(flat)) != address_of(root):
+        return None
+    view = np.ndarray(layout.shape, layout.dtype, flat, address_of(array) + offset - start, layout.strides)  # type: ignore[operator]
+    view.flags.writeable = is_writable
+    return view

@@ -71,7 +71,8 @@ class Shortcut:
         self._has_records = arguments.parts.has_records
         valued = [x for x in arguments.leaves if id(x) in holders or type(x) in (int, float)]
         self._address_places = [place for place, x in enumerate(valued) if id(x) in holders]
-        self._layouts = [tensor._node.layout for tensor in arguments.tensors]
+        layouts = [tensor._node.layout for tensor in arguments.tensors]
+        self._extents = [(layout.device, layout.low, layout.high) for layout in layouts]
         self._captured = [tensor._node.address for tensor in arguments.tensors[len(self._positions) :]]
         self._tensors = [(x, x._node, x._access) for x in state.arrays if isinstance(x, Tensor)]
         self._aliasing = self._aliasing_at([tensor._node.address for tensor in arguments.tensors])[1]
@@ -83,7 +84,8 @@ class Shortcut:
 
         `given` are its leaves and then its containers, and `identities` its key among the repeats.
         """
-        if not self.state.containers.isdisjoint(map(id, given[self._leaf_count :])):
+        containers = given[self._leaf_count :]
+        if containers and not self.state.containers.isdisjoint(map(id, containers)):
             return NotImplemented
         if not self.state.snapshot.is_unchanged():
             return NotImplemented
@@ -153,11 +155,18 @@ class Shortcut:
         return None
 
     def _aliasing_at(self, addresses: list[int]) -> tuple[list[Span], Any]:
-        pairs = zip(self._layouts, addresses, strict=True)
-        spans = [(layout.device, address + layout.low, address + layout.high) for layout, address in pairs]
-        groups = [group for group in stretches(spans) if len(group) > 1]
+        spans = [
+            (device, at + low, at + high)
+            for (device, low, high), at in zip(self._extents, addresses, strict=True)
+        ]
+        groups = stretches(spans)
+        if len(groups) == len(spans):
+            return spans, None
         return spans, {
-            (place, group[0], addresses[place] - addresses[group[0]]) for group in groups for place in group
+            (place, group[0], addresses[place] - addresses[group[0]])
+            for group in groups
+            if len(group) > 1
+            for place in group
         }
 
 
@@ -167,9 +176,13 @@ def _numbers(given: Sequence[Any]) -> list[Any]:
 
 def _may_be_mapped(x: Any) -> bool:
     """Two maps of a file share memory at different addresses."""
+    if type(x) is _ndarray and x.base is None and x.flags.owndata:
+        return False
     if isinstance(x, Tensor):
         return x._node.storage.map is not None
     base = memory.base_of(x)
     if isinstance(base, np.generic | _ndarray):
         return not base.flags.owndata
+    if isinstance(base, memory.Gift):
+        return False
     return (storage := getattr(base, "storage", None)) is None or storage.is_borrowed  # or we allocated it

@@ -13,6 +13,7 @@ from lazyexpr.engine.numbers import Formulas
 from lazyexpr.expression.layout import Layout
 from lazyexpr.runtime import memory
 from lazyexpr.runtime.executable import executable
+from lazyexpr.runtime.pool import SMALLEST_POOLED
 from lazyexpr.runtime.runner import Run, Runner
 from lazyexpr.transforms.tracing.steps import Number, Region, Role, Step
 
@@ -23,8 +24,11 @@ class NewArray:
     __slots__ = ("address", "array")
 
     def __init__(self, layout: Layout) -> None:
-        self.array = array = np.empty(layout.shape, layout.dtype)
-        self.address = address_of(array)
+        if layout.nbytes < SMALLEST_POOLED:
+            self.array = array = np.empty(layout.shape, layout.dtype)
+            self.address = address_of(array)
+        else:
+            self.array, self.address = memory.pooled_ndarray(layout)
 
 
 @dataclass
@@ -36,11 +40,12 @@ class Local:
     constant: memory.Storage | None = None
     layout: Layout | None = None  # of any other
     is_private: bool = False  # whether it is written or returned, so that each call needs its own
-    is_numpys: bool = False  # whether it is one small result, which NumPy allocates soonest
+    is_numpys: bool = False  # whether it is all of one ndarray that is returned
 
-    def allocate(self) -> Any:
-        if self.is_numpys and self.layout:
-            return NewArray(self.layout)
+    def allocator(self) -> Callable[[], Any]:
+        return functools.partial(NewArray, self.layout) if self.is_numpys and self.layout else self._storage
+
+    def _storage(self) -> memory.Storage:
         storage = memory.allocate(self.nbytes, self.device)
         if self.constant:
             ctypes.memmove(storage.address, self.constant.address, self.nbytes)
@@ -129,7 +134,9 @@ class _Schedule:
         for source, stage in self._last_stage.items():
             if source not in trace.kept:
                 stage.dead.append(source)
-        self._unwritten = [(k, self._trace_locals[k]) for k in trace.kept if k not in self._places]
+        self._unwritten = [
+            (k, self._trace_locals[k].allocator()) for k in trace.kept if k not in self._places
+        ]
         self.only = runners[0] if len(runners) == 1 and not (self._places or self._unwritten) else None
 
     def _fill_in(self, slot: Region | Number, stage: _Stage) -> bytes:
@@ -142,7 +149,7 @@ class _Schedule:
             return (local.constant.address + slot.offset).to_bytes(8, "little")
         else:
             if slot.source not in self._places:
-                stage.new.append((slot.source, local.allocate, self._places.setdefault(slot.source, [])))
+                stage.new.append((slot.source, local.allocator(), self._places.setdefault(slot.source, [])))
             self._places[slot.source].append((place, slot.offset))
             self._last_stage[slot.source] = stage
         return b""
@@ -158,8 +165,8 @@ class _Schedule:
             run(slots)
             for source in dead:
                 del live[source]
-        for source, local in self._unwritten:
-            live[source] = local.allocate()
+        for source, allocate in self._unwritten:
+            live[source] = allocate()
         return live
 
 
