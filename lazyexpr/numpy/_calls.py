@@ -18,6 +18,7 @@ from lazyexpr.api.tensor import Tensor
 from lazyexpr.counters import count_fallback, timed, totals
 from lazyexpr.dtypes import is_supported
 from lazyexpr.engine import recording
+from lazyexpr.engine.eager import is_checking_floats
 from lazyexpr.engine.evaluation import evaluate
 from lazyexpr.engine.numbers import WEAK
 from lazyexpr.expression import observers
@@ -27,7 +28,6 @@ from lazyexpr.numpy._array import Array, adopted, may_wait, present, stays_lazy
 
 _SETTINGS = (*WEAK, bool, np.number, np.bool_, str, slice, range, type, np.dtype, type(None), type(...))
 _UNSET: Any = np._NoValue
-_SILENT_MODES = frozenset({"ignore", "warn"})
 # Nothing has been written if the engine raises one of these, and whether it is right to is for NumPy to say.
 REFUSALS = ArithmeticError, IndexError, TypeError, ValueError
 _MOST_FUSED_OPERANDS = 32
@@ -53,11 +53,6 @@ _WITH_SELECTIONS = (Work.ASSIGNS, Work.REDUCES, Work.SWEEPS)  # these may not ne
 def is_transformed() -> bool:
     """Whether this thread is inside `fuse` or `grad`."""
     return recording.recorder() is not None or observers.is_inside.get()
-
-
-def is_checking_floats() -> bool:
-    """Whether the user wants more than a warning of a floating-point error, which no kernel reports."""
-    return not _SILENT_MODES.issuperset(np.geterr().values())
 
 
 class Call:

@@ -17,10 +17,11 @@ from lazyexpr.api.core.numpy_calls import Function, parameters_of
 from lazyexpr.api.protocols import misreadings, numpy_ufuncs
 from lazyexpr.api.protocols.registry import LAZY, SLOW_TO_BUILD, WORK, Work
 from lazyexpr.api.tensor import Tensor
+from lazyexpr.engine.eager import is_checking_floats
 from lazyexpr.expression.operations import LOAD
 from lazyexpr.numpy import _adapters, _sizes, _subscripts
 from lazyexpr.numpy._array import Array, array_of, present
-from lazyexpr.numpy._calls import REFUSALS, Call, is_checking_floats, is_transformed
+from lazyexpr.numpy._calls import REFUSALS, Call, is_transformed
 from lazyexpr.numpy._products import is_for_blas
 
 _BINARY = "add sub mul truediv floordiv mod pow and or xor lshift rshift".split()  # noqa: SIM905

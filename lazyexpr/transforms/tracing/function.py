@@ -79,15 +79,17 @@ class Fused(Transparent):
         return functools.partial(fuse, strict=self._is_strict), (self.__wrapped__,)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        self._credit += 1
         answer: Any = NotImplemented
         if not (recorder() or observers.active or eager.ENABLED or eager.is_checking_floats()):
+            self._credit += 1
             repeat = self._repeats.get(identities := (*map(id, args),))
             if repeat and not kwargs and (answer := repeat(args)) is not NotImplemented:
                 return answer
             answer = self._by_shortcut(args, kwargs, identities)
         elif recorder() or observers.is_inside.get() or eager.ENABLED:
             answer = CALL  # they must see inside
+        else:
+            self._credit += 1
         if answer is NotImplemented:
             with lock:
                 answer = self._traced_and_replayed(args, kwargs)
