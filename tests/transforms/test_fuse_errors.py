@@ -161,7 +161,8 @@ def test_a_check_that_an_assignment_repeats_costs_no_launch():
     def permute(out, x, i):
         out[...] = x[i]
 
-    arguments, launches = [lx.zeros(3), lx.asarray([1.0, 2, 3]), lx.asarray(GOOD)], []
+    index = lx.asarray(GOOD * 10_000)  # too long to be checked at once, which takes no launch
+    arguments, launches = [lx.zeros(index.shape), lx.asarray([1.0, 2, 3]), index], []
     for function in (permute, lx.fuse(permute)):
         function(*arguments)
         before = lx.stats().launches
