@@ -6,7 +6,8 @@ from time import perf_counter
 
 from lazyexpr.inspection.lines import LineProfile, Rows
 
-_PERIOD = 0.005  # seconds
+_PERIOD = 0.01  # seconds
+_LONGEST_PERIOD = 0.04  # a look takes a core from a running kernel, so those that find one grow rarer
 # How long the sampler waits before it asks for the GIL. At Python's 5 ms it would get that only when a kernel
 # was launched, and the launching line would answer for the Python of all the others.
 _SWITCH_INTERVAL = 0.0001
@@ -44,13 +45,16 @@ class Sampler:
             sys.setswitchinterval(self._usual_interval)
 
     def _sample(self) -> None:
-        while not self._stopping.wait(_PERIOD):
+        period = _PERIOD
+        while not self._stopping.wait(period):
+            period = min(2 * period, _LONGEST_PERIOD)
             now, clock = perf_counter(), self._clock
             began, measured = clock.outermost or (now, clock.inner)
             # An activity that has only just begun is what released the GIL, so the sample fell due in Python.
             if now - began < 2 * _SWITCH_INTERVAL and not self._stopping.is_set():
                 self._latest = self._rows.at(sys._current_frames().get(self._target))
                 self._charge(began - measured)
+                period = _PERIOD
 
     def _charge(self, until: float) -> None:
         if until > self._charged_until:
