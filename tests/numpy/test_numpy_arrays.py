@@ -1,5 +1,6 @@
 """The large arrays of `lazyexpr.numpy` act as ndarrays do, and everything else is NumPy's own."""
 
+import contextlib
 import copy
 import ctypes
 import gc
@@ -373,3 +374,15 @@ def test_the_engine_copies_a_huge_array_that_is_not_one_block():
     for found, expected in zip(copies, (a.T.copy(), a.T.copy("K"), a[::-1].flatten(), a), strict=True):
         assert_same(found, expected)
         assert found.strides == expected.strides
+
+
+@pytest.mark.parametrize("make", [np.array, lambda a: lx.asarray(a, copy=True)], ids=["array", "tensor"])
+@pytest.mark.parametrize("view", [np.diagonal, lambda x: np.broadcast_to(x, x.shape)], ids=["small", "large"])
+def test_a_write_that_ignores_the_read_only_flag_spares_pending_readers(view, make):
+    x = make(A) + 1
+    before, read_only, after = x * 2, view(x), x * 3
+    with contextlib.suppress(ValueError):  # from a NumPy that heeds the flag
+        np.divide.at(read_only, ([0],) * read_only.ndim, 7)
+    numpy.testing.assert_array_equal(
+        [numpy.asarray(before), numpy.asarray(after)], [(A + 1) * 2, (A + 1) * 3]
+    )

@@ -126,6 +126,8 @@ class _Loan:
         if tensor._access is VALUE:
             return peek(tensor)[()]
         if id(tensor) in self._written:
+            if tensor._access is READ_ONLY:  # `ufunc.at` writes to it all the same
+                writes.protect(tensor._node)
             return export(tensor)
         array = peek(tensor)
         array.flags.writeable = False
