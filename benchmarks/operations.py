@@ -15,11 +15,12 @@ import numpy as np
 
 import lazyexpr as lx
 import lazyexpr.numpy
-from benchmarks.timing import per_call, seconds, table
+from benchmarks.timing import seconds, table
 from lazyexpr.runtime import compiler
 
 SIZE = 10**6
 CLIFF = 0.8  # of NumPy's speed
+RETRIES = 3
 
 INTEGERS = "int8 uint8 int16 int32 int64"
 FLOATS = "float16 float32 float64"
@@ -261,13 +262,19 @@ def measure(case):
         else:
             check(case, expected, build())
         calls[name] = lambda build=build, finish=finish: finish(build())
-    # Several calls in a row, or each would only ever find the other's arrays in the cache.
-    first = list(map(seconds, calls.values()))
-    number = min(max(int(1e-3 / max(first)), 1), 20)
-    times = np.minimum(first, list(per_call(calls, number, rounds=2).values()))
-    if times[0] < CLIFF * max(times):  # on a noisy machine, most losses do not survive a longer look
-        times = np.minimum(times, list(per_call(calls, max(number, 3), rounds=5).values()))
+    times = np.array(list(map(least_in_a_row, calls.values())))
+    for _ in range(RETRIES):  # on a noisy machine, many losses do not survive another look
+        if times[0] < CLIFF * times.max():
+            times = np.minimum(times, list(map(least_in_a_row, calls.values())))
     return times.tolist()
+
+
+def least_in_a_row(call):
+    """The first calls find another contender's arrays in the cache, and its threads still spinning."""
+    times = [seconds(call) for _ in range(3)]
+    while sum(times) < 3e-3 and len(times) < 20:
+        times.append(seconds(call))
+    return min(times)
 
 
 def summary(ratios):
