@@ -45,7 +45,7 @@ class Sampler:
             sys.setswitchinterval(self._usual_interval)
 
     def _sample(self) -> None:
-        period = _PERIOD
+        period = _PERIOD / 8  # so that a short profile has samples too
         while not self._stopping.wait(period):
             period = min(2 * period, _LONGEST_PERIOD)
             now, clock = perf_counter(), self._clock
@@ -54,7 +54,7 @@ class Sampler:
             if now - began < 2 * _SWITCH_INTERVAL and not self._stopping.is_set():
                 self._latest = self._rows.at(sys._current_frames().get(self._target))
                 self._charge(began - measured)
-                period = _PERIOD
+                period = min(period, _PERIOD)
 
     def _charge(self, until: float) -> None:
         if until > self._charged_until:

@@ -235,6 +235,18 @@ def test_a_fused_call_s_picture_has_its_parameters_views_and_updates():
     assert len({line for kernel in plan.kernels for line in kernel.lines}) == 2
 
 
+def test_a_fused_call_s_picture_names_the_arrays_that_its_arguments_hold():
+    class Body:
+        @lx.fuse(strict=True)
+        def step(self, forces, scales):
+            self.x += np.sort(forces["wind"]) * scales[1]
+
+    body = Body()
+    body.x = np.ones(3)
+    found = titles(Body.step.explain(body, {"wind": np.ones(3)}, (2.0, np.ones(3))).graph())
+    assert {"sort(forces['wind'])", "temporary 1 * scales[1]", "written to self.x"} <= set(found)
+
+
 def test_a_long_loop_of_small_statements_stops_recording_lines_until_another_runs():
     a = tensor(3, 1, 7)
     for _ in range(1001):

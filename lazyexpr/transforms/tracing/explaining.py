@@ -1,7 +1,9 @@
 """A trace as a `Plan`: each step is built again as a statement, on memory that only has names."""
 
 import inspect
+from collections import Counter
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 from lazyexpr.api.core.handle import wrap
@@ -18,6 +20,7 @@ from lazyexpr.transforms.tracing.steps import Number, Region, Role, Slot
 from lazyexpr.transforms.tracing.trace import Trace
 
 _NOWHERE = 1 << 60  # from here on no real memory lies
+_MOST_NAMES = 10_000  # an argument may lead to any number of objects
 
 
 def plan_of(trace: Trace, arguments: Arguments, function: Callable[..., Any]) -> Plan:
@@ -61,18 +64,13 @@ class _Scene:
             self._starts.append((Storage(None, address, 0), address))
             address += local.nbytes + -local.nbytes % 256
         tensors = {id(x): tensor for x, tensor in zip(arguments.holders, arguments.tensors, strict=True)}
-        given = _by_parameter(function, *arguments.tree)
-        self.names: dict[str, Tensor] = {
-            name: tensors[id(x)] for name, x in given.items() if id(x) in tensors
-        }
-        results = 0
+        given = _within(_by_parameter(function, *arguments.tree))
+        self.names: dict[str, Tensor] = {name: tensors[id(x)] for name, x in given if id(x) in tensors}
+        counts = Counter[str]()
         for source, local in enumerate(trace.locals, trace.argument_count):
             if local.layout and source in trace.sources_in_use:
-                results += source in trace.kept
-                name = (
-                    f"result {results}" if source in trace.kept else f"temporary {len(self.names) - results}"
-                )
-                self.names[name] = wrap(load(local.layout, *self._starts[source]))
+                counts[role := "result" if source in trace.kept else "temporary"] += 1
+                self.names[f"{role} {counts[role]}"] = wrap(load(local.layout, *self._starts[source]))
 
     def leaf(self, slot: Slot, layout: Any) -> Node:
         if isinstance(slot, Region):
@@ -84,6 +82,22 @@ class _Scene:
                 slot, TracedBytes(number_node(self._numbers[slot.place], layout.dtype).data)
             )
         return node
+
+
+def _within(parameters: dict[str, Any]) -> list[tuple[str, Any]]:
+    """The arguments and what they hold, each under its shortest name, such as `self.layers[0]`."""
+    found, opened = list(parameters.items()), set()
+    for name, value in found:
+        if id(value) in opened or len(found) > _MOST_NAMES:
+            continue
+        opened.add(id(value))
+        if isinstance(value, dict):
+            found += [(f"{name}[{key!r}]", x) for key, x in value.items()]
+        elif isinstance(value, list | tuple):
+            found += [(f"{name}[{place}]", x) for place, x in enumerate(value)]
+        elif not isinstance(value, Tensor | type | ModuleType):
+            found += [(f"{name}.{key}", x) for key, x in getattr(value, "__dict__", {}).items()]
+    return found
 
 
 def _by_parameter(

@@ -53,7 +53,7 @@ class Fallback:
 
         arguments, options = map_leaves(lent, self.tree)
         with np.errstate(all="ignore"):
-            return timed("numpy", self.function)(*arguments, **options)
+            return self.function(*arguments, **options)
 
     def run(self, layouts: Sequence[Layout], operand_count: int, slots: list[bytes]) -> None:
         arrays = [
@@ -61,7 +61,8 @@ class Fallback:
             for place, (layout, slot) in enumerate(zip(layouts, slots, strict=True))
         ]
         count_fallback(self.name)
-        for target, result in zip(arrays[operand_count:], leaves(self.results(arrays)), strict=True):
+        results = timed("numpy", self.results)(arrays)
+        for target, result in zip(arrays[operand_count:], leaves(results), strict=True):
             if (target.shape, target.dtype) != (result.shape, result.dtype):
                 raise ValueError(
                     f"the result of {self.name} has another shape or dtype than when it was traced"
