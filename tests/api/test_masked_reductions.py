@@ -37,6 +37,16 @@ def test_where_and_initial(xp, name):
     assert not moved.fallbacks
 
 
+@pytest.mark.parametrize("initial", [False, True, 2])
+def test_logical_reductions_take_an_initial(xp, initial):
+    def program(_, x, mask):
+        return tuple(f.reduce(x, 1, where=mask, initial=initial) for f in (np.logical_or, np.logical_and))
+
+    with counting() as moved:
+        assert_like_numpy(xp, program, *spoilt())
+    assert not moved.fallbacks
+
+
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint64", "float16", "complex64"])
 def test_initial_takes_the_dtype_of_the_result_and_masks_broadcast(dtype, xp):
     def program(_, x, mask):

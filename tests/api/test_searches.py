@@ -49,12 +49,19 @@ def test_a_search_fuses_on_both_sides():
     assert len(lx.explain(np.interp(x * 99, table, table) + 1).kernels) == 1
 
 
-@pytest.mark.parametrize("bins", [[], [1], [1, 1], [-2, 1, 1, 3], [3, 1, 1, -2]])
+@pytest.mark.parametrize("bins", [[], [1], [1, 1], [-2, 1, 1, 3], [3, 1, 1, -2], [np.nan, 1], [0, 1, np.nan]])
 def test_digitize(xp, bins):
     def program(_, x, edges):
         return np.digitize(x, bins), np.digitize(x, edges * 1, right=True)
 
     assert_like_numpy(xp, program, awkward(50, "f8"), np.array(bins, float))
+
+
+@pytest.mark.parametrize("bins", [[0, 2, 1], [1, 1, 0, 3], [1, np.nan, 0, 3]])
+def test_digitize_refuses_edges_that_turn_back(bins):
+    for x, edges in ((np.ones(3), bins), (lx.ones(3), bins), (lx.ones(3), lx.asarray(bins) * 1)):
+        with pytest.raises(ValueError, match="monotonically"):
+            np.digitize(x, edges).tolist()
 
 
 TABLES = {

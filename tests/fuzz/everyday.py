@@ -38,6 +38,7 @@ COMPOSITIONS = [
     "$new = everyday.{isposinf|isneginf}($x)",
     "$new = settled(everyday.{sinc($x)|angle($x + False)})",
     "$new = settled(everyday.linalg.norm($double.clip(-9, 9), {None|1|3|np.inf}, $axes$keepdims)).copy()",
+    "$new = settled(everyday.linalg.matrix_norm($double.clip(-9, 9), ord={'fro'|1|-1|np.inf})).copy()",
     "$new = settled(everyday.{cov|corrcoef}($double.clip(-9, 9)[:5])).copy()",
 ]
 

@@ -32,7 +32,7 @@ MASKS = [
 
 TABLES = [
     "$new = xp.searchsorted($table, $x, '{left|right}')",
-    "$new = np.digitize($reals, {[-1, 0, 0, 2.5]|[3, 1]|[]}{|, True})",
+    "$new = np.digitize($reals, {[-1, 0, 0, 2.5]|[3, 1]|[np.nan, 1]|[]}{|, True})",
     "$new = np.interp($reals, [-2, 0, 0, 3], {[1, 4, -1, 0.1]|[0, np.inf, 1, np.nan]}{|, 7, 8|, period=4})",
     "$new = np.interp(np.array([0.5, 2, -1]) * 3, xp.arange($x.size, $on_device), xp.ravel($double))",
 ]
@@ -42,6 +42,7 @@ HISTOGRAMS = [
     "$new = np.histogram($reals, $bins, (-2, 3){|, weights=$weights * 1.0|, density=True})[{0|1}]",
     "$new = np.histogram(xp.clip($whole, 0, 99) / 3, $bins, $range)[{0|1}]",
     "$new = np.histogram2d($reals.ravel(), $weights.ravel(), ($bins, 2), [(-2, 3), (0, 3)])[0].copy()",
+    "$new = np.histogramdd([$reals.ravel()] * 3, (2, $bins, 3), [(-2, 3)] * 3)[0].copy()",
     "$new = xp.ones(100, '{i8|f8}', $on_device); np.{add|subtract|maximum}.at($new, $labels, $weights)",
     "$new = xp.ones(100, $own_dtype, $on_device); np.{maximum|minimum}.at($new, $labels, $x)",
 ]

@@ -140,6 +140,9 @@ def _outer(ufunc: np.ufunc, left: Any, right: Any, **options: Any) -> Any:
 
 
 def _reduce(ufunc: np.ufunc, x: Any, axis: Any = 0, out: Any = (None,), **options: Any) -> Any:
+    if ufunc in (np.logical_or, np.logical_and) and isinstance(options.get("initial"), int | np.bool_):
+        extremum = reductions.max if ufunc is np.logical_or else reductions.min  # `any` and `all` take none
+        return extremum(tensor_of(x).astype(bool), axis, out=out[0], **options)
     return _REDUCTIONS[ufunc](x, axis, out=out[0], **options) if ufunc in _REDUCTIONS else NotImplemented
 
 

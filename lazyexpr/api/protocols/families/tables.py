@@ -28,9 +28,12 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Any:
         raise TypeError("digitize takes no complex numbers")
     if edges.ndim != 1:
         raise ValueError(f"bins must have one dimension, not {edges.ndim}")
-    rises, falls = np.any(edges[:-1] < edges[1:]), np.any(edges[:-1] > edges[1:])
+    # As in NumPy, the first two edges that differ decide. They fall if either is NaN.
+    before, after = edges[:-1], edges[1:]
+    falls = np.any((np.cumsum(before != after) == 1) & ~(before <= after))
+    turns_back = np.any(np.where(falls, before < after, before > after))
     table = np.where(falls, edges[::-1], edges)
-    table = unless(rises & falls, "bins must be monotonically increasing or decreasing", table)
+    table = unless(turns_back, "bins must be monotonically increasing or decreasing", table)
     found = searching.searchsorted(table, x, "left" if right else "right")
     return where(falls, edges.size - found, found)
 
