@@ -37,7 +37,8 @@ class Blanks(dict):
 
     def fill(self, template):
         fields = [field for _, field, _, _ in string.Formatter().parse(template)]
-        if subject := next((field for field in fields if field in ("v", "a", "summable")), None):
+        implied = "v" if "mask" in fields else None  # a mask is made of the subject
+        if subject := next((field for field in fields if field in ("v", "a", "summable")), implied):
             self._subject = self._variables[self[subject]]
         return template.format_map(self)
 

@@ -148,15 +148,15 @@ _SELECTIONS = """
 {new} = {v}[[len({v})]]
 {new} = xp.flatnonzero({mask})
 {new} = xp.extract({mask}, {v})
-{new} = ({v} * 2).compress({mask}.ravel())
+{new} = ({v} * 2).compress(({mask}).ravel())
 {new} = {v}[{mask}].real > 1
 look({summable}[{summable}.real > 0].sum(), {summable}.sum(where={summable}.real > 0, initial=1))
 look({v}.real[{mask}].max())
 {new} = xp.searchsorted([-1, 0, 2], {v}.real * 2)
 {new} = xp.interp({v}.real, [-1, 0, 2], [3, 1, 2]) + 1
 {new} = xp.histogram({v}.real * 1.0, 5, (-2, 3))[0]
-{new} = xp.bincount({mask}.ravel() * 3)
-{new} = xp.zeros(2, int) ;; xp.add.at({new}, {mask}.ravel() * 1, 2)
+{new} = xp.bincount(({mask}).ravel() * 3)
+{new} = xp.zeros(2, int) ;; xp.add.at({new}, ({mask}).ravel() * 1, 2)
 {v}[{mask}] = {number}
 {v}[{mask}] {operator}= {number}
 {v}[{mask}] = {v}[{mask}] * 2 - {peer}[{mask}]
