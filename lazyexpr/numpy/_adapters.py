@@ -13,9 +13,11 @@ import numpy as np
 
 from lazyexpr.api.core.handle import VALUE, Handle
 from lazyexpr.api.core.numpy_calls import Function
+from lazyexpr.api.core.operands import shared_node
 from lazyexpr.api.protocols.numpy_ufuncs import OPERATOR_OF
 from lazyexpr.api.protocols.registry import Work
-from lazyexpr.dtypes import F64
+from lazyexpr.dtypes import F64, is_supported
+from lazyexpr.engine import writes
 from lazyexpr.engine.recording import recorder
 from lazyexpr.engine.retention import COSTLY
 from lazyexpr.expression.observers import active
@@ -73,6 +75,17 @@ def _is_large_crossing(operands: Sequence[Any]) -> bool:
     return max(sizes, default=0) < _sizes.SMALLEST_LAZY and _sizes.may_be_worth_laziness(math.prod(sizes))
 
 
+def _despite_read_only(at: Function) -> Function:
+    """NumPy's `at` writes even to a read-only view, such as a diagonal, which may have pending readers."""
+
+    def call(x: Any, /, *arguments: Any) -> Any:
+        if type(x) in (_ndarray, Array) and not x.flags.writeable and is_supported(x.dtype):
+            writes.protect(shared_node(np.asarray(x)))
+        return at(x, *arguments)
+
+    return call
+
+
 class Ufunc:
     """Passes for the ufunc, whose attributes it has."""
 
@@ -84,6 +97,7 @@ class Ufunc:
         self.__doc__ = ufunc.__doc__
         for method in ("reduce", "accumulate", "reduceat", "outer", "at"):
             setattr(self, method, function(f"{self._label}.{method}", getattr(ufunc, method)))
+        self.at: Function = _despite_read_only(self.at)
 
     def __call__(self, /, *operands: Any, **options: Any) -> Any:
         if (active or recorder()) and is_transformed():

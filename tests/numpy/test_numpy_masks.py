@@ -1,5 +1,7 @@
 """Masks, searches and histograms in `lazyexpr.numpy`, where keys are NumPy's own arrays."""
 
+import contextlib
+
 import numpy
 import pytest
 
@@ -87,6 +89,12 @@ def test_a_selection_keeps_its_values_when_its_mask_and_its_source_change():
     numpy.testing.assert_array_equal(second, wanted_next)
 
 
+def test_a_few_rows_under_a_mask():
+    x, mask = noise((SIZE, 3)), numpy.arange(SIZE) % 400 == 0
+    for order in "CF":
+        numpy.testing.assert_array_equal(np.array(x, order=order)[mask], x[mask], strict=True)
+
+
 def test_errors_are_numpys_and_change_nothing():
     x, _, k = arrays(np)
     totals = numpy.zeros(5)
@@ -97,3 +105,16 @@ def test_errors_are_numpys_and_change_nothing():
         np.histogram(x * numpy.inf)
     with pytest.raises(IndexError, match="boolean index did not match"):
         x[numpy.ones(SIZE - 1, bool)]
+
+
+@pytest.mark.parametrize("side", [9, 40])
+def test_at_on_a_read_only_view_leaves_earlier_results_alone(side):
+    def program(np):
+        x = np.array(noise((side, side)))
+        diagonal = np.diagonal(x)
+        doubled = x * 2
+        with contextlib.suppress(ValueError):  # which NumPy ought to raise, and may come to
+            np.add.at(diagonal, numpy.arange(side), 1.0)
+        return numpy.array([doubled, x])
+
+    numpy.testing.assert_array_equal(program(np), program(numpy))
