@@ -1,4 +1,4 @@
-"""`x[key]` for an `Array`. Elements, short slices and most keys that hold arrays are NumPy's to deal with."""
+"""`x[key]` for an `Array`. Elements, short slices and short arrays of indices are left to NumPy."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from lazyexpr.engine.eager import leaf_array
 from lazyexpr.expression import views
 from lazyexpr.expression.node import Node, load
 from lazyexpr.expression.operations import LOAD
-from lazyexpr.numpy import _sizes
+from lazyexpr.numpy import _gathers, _sizes
 from lazyexpr.numpy._array import Array, adopted, array_of, picked, present
 from lazyexpr.numpy._calls import Call, is_transformed
 
@@ -35,7 +35,9 @@ _latest_mask: ref[Node] | None = None
 def getitem(x: Array, key: Any) -> Any:
     array, kind = x._readable, type(key)
     # The whole of a loop over elements comes this way.
-    if array is not None and kind is not Array and (kind is not _ndarray or not _is_mask_for(x, key)):
+    if array is not None and (
+        kind in _BASIC or (kind is tuple and key and type(key[0]) in _NUMBERS) or not _gathers.may_gather(key)
+    ):
         item = array[key]
         if type(item) is not _ndarray:
             return item
@@ -55,13 +57,22 @@ def getitem(x: Array, key: Any) -> Any:
             return x._ndarray()[key]
     elif _is_mask_for(x, key) and (selection := _selected(x, key)) is not None:
         return selection
-    item = x._for_reading()[_for_numpy(key)]
+    elif _gathers.may_gather(key) and (rows := _gathers.gathered(x, items)) is not None:
+        return rows
+    item = _in_numpy(x, key)
     if type(item) is not _ndarray:
         return item
     if not is_fresh(item, ()):
         return x._ndarray()[key]
     count_fallback("indexing by arrays")
     return adopted(item, ())
+
+
+def _in_numpy(x: Array, key: Any) -> Any:
+    array, is_mask = x._for_reading(), _is_mask_for(x, key)
+    if is_mask and key.ndim == 1 and array.flags.c_contiguous:
+        return array.compress(_for_numpy(key), 0)  # up to five times as quick as a subscript
+    return array[_for_numpy(key)]
 
 
 def _for_numpy(key: Any) -> Any:
