@@ -1,6 +1,8 @@
 """The documentation's examples run, and its links lead somewhere."""
 
 import re
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -35,6 +37,14 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="it needs make")
+def test_every_target_of_make_that_is_named_exists():
+    text = "\n".join(page.read_text() for page in PAGES)
+    named = set(re.findall(r"(?:`|^)make ([a-z-]+)(?=`|$| +#| [A-Z]+=)", text, re.MULTILINE))
+    assert "test" in named
+    subprocess.run(["make", "--dry-run", *named], cwd=ROOT, stdout=subprocess.DEVNULL, check=True)
 
 
 def test_the_readme_lists_every_page():
