@@ -1,13 +1,13 @@
 """The part of the IR that expressions carry too: scalar steps, monoids, routines and failures."""
 
 import enum
-from dataclasses import dataclass
 
 from lazyexpr.compiler.operators import Operator
+from lazyexpr.compiler.records import record
 from lazyexpr.dtypes import DType
 
 
-@dataclass(frozen=True)
+@record
 class Failure:
     """An error that depends on the data."""
 
@@ -15,14 +15,14 @@ class Failure:
     message: str
 
 
-@dataclass(frozen=True)
+@record
 class Constant:
     name: int
     dtype: DType
     value: bytes
 
 
-@dataclass(frozen=True)
+@record
 class Apply:
     name: int
     dtype: DType
@@ -38,7 +38,7 @@ class Hazard(enum.Enum):
     RANGE = "overflow or underflow"
 
 
-@dataclass(frozen=True)
+@record
 class Patch:
     """Other results for a monoid where `condition` is true, which is rare: only then do the steps run."""
 
@@ -47,7 +47,7 @@ class Patch:
     results: tuple[int, ...]
 
 
-@dataclass(frozen=True)
+@record
 class Monoid:
     """An associative operator over a tuple.
 
@@ -71,7 +71,7 @@ class Monoid:
         return hash((self.name, self.dtypes, self.results))
 
 
-@dataclass(frozen=True)
+@record
 class Routine:
     """One turn of a user's loop, from a state to the next.
 
