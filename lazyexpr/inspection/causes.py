@@ -62,7 +62,7 @@ def why_evaluated(frame: FrameType | None) -> str:
     return _ASKERS.get(function, "the call needs its values")
 
 
-@functools.cache
+@functools.lru_cache(maxsize=1024)
 def _forcer(module: str, function: str) -> str | None:
     module = module.removeprefix("lazyexpr.")
     keys = (f"{module}.{function}", module, module.partition(".")[0])

@@ -16,7 +16,7 @@ from lazyexpr.runtime import compiler, memory, plans
 from tests.isolation import isolated, soaked
 
 # Caches without a bound. A key of theirs is made of dtypes, devices, machines, flags and operators' names.
-FEW_KEYS = {"_Pool", "_target_machine", "_handle", "rule", "scalar_layout"}
+FEW_KEYS = {"_Pool", "_target_machine", "allocator", "handle", "rule", "scalar_layout"}
 FEW_KEYS |= {"builtin", "best_with_position", "_affine_maps", "_log_sums", "_last_present"}
 
 
