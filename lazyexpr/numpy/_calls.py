@@ -147,7 +147,7 @@ class Call:
         if pending := [array._picked_out()._node for array in self.arrays if array._is_pending()]:
             evaluate(pending)
         if not self.is_plain or work not in _ONLY_READING:
-            lend = Array._ndarray
+            lend: Function = Array._ndarray
         else:
             lend = _seemingly_writable if name.endswith(_COPY_WHAT_IS_READ_ONLY) else Array._for_reading
         ndarrays = {id(array): lend(array) for array in self.arrays}

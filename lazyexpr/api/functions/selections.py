@@ -38,8 +38,8 @@ def is_basic(item: Any) -> bool:
     """Whether the item is a slice, an integer, None or an ellipsis."""
     if type(item) in (int, slice) or item is None or item is Ellipsis:
         return True
-    if (is_tensor := isinstance(item, Handle)) or isinstance(item, np.ndarray):
-        layout = item._node.layout if is_tensor else item
+    if isinstance(item, Handle | np.ndarray):
+        layout = item._node.layout if isinstance(item, Handle) else item
         return not layout.shape and layout.dtype.kind in "iu"
     return hasattr(item, "__index__") and not isinstance(item, bool | np.bool_)
 
@@ -83,7 +83,7 @@ def select(layout: Layout, key: tuple[Any, ...]) -> Selection:
             basic.append(item)
             items.append((item, int(item is not None and item is not Ellipsis), ""))
         else:
-            kind = (item := index_array(item)).dtype.kind
+            kind: str = (item := index_array(item)).dtype.kind
             items.append((item, taken := item.ndim if kind == "b" else 1, kind))
             basic += [slice(None)] * taken or [None]
     whole, offset = views.sliced(layout, tuple(basic))
