@@ -101,7 +101,7 @@ def test_a_crash_leaves_its_program_behind(tmp_path, memory):
 # Functions whose results are not arrays computed from arrays.
 _NOT_ARRAY_FUNCTIONS = {"explain", "graph", "stats", "synchronize", "load", "save", "release_memory"}
 _NOT_ARRAY_FUNCTIONS |= {"get_num_threads", "set_num_threads", "can_cast", "finfo", "iinfo", "isdtype"}
-_NOT_ARRAY_FUNCTIONS |= {"result_type"}
+_NOT_ARRAY_FUNCTIONS |= {"result_type", "profile"}
 # What a program says to reach an operator that has no function of its name.
 _SPELLINGS = {
     "cast": r"xp\.astype\(",
