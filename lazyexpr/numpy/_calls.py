@@ -93,14 +93,21 @@ class Call:
             return self.in_numpy(name, theirs, work)
         if len(self.arrays) + len(self.ndarrays) > _MOST_FUSED_OPERANDS:
             return self.in_numpy(name, theirs, work)
-        has_pending = any(array._is_pending() for array in self.arrays)
-        if has_pending or not self._is_for_numpy_alone(work):
+        gains = any(array._is_pending() for array in self.arrays) or self._reduces_many_rows(work)
+        if gains or not self._is_for_numpy_alone(work):
             with contextlib.suppress(*REFUSALS):
                 result = self._in_engine(ours, work)
-                if has_pending or not self._is_lone_operation(result):
+                if gains or not self._is_lone_operation(result):
                     return self._presented(result)
                 del result  # or it would be computed too, before NumPy may have what it reads
         return self.in_numpy(name, theirs, work)
+
+    def _reduces_many_rows(self, work: Work) -> bool:
+        """As in `points.sum(axis=1)`, where NumPy starts its loop again for every few elements."""
+        if work is not Work.REDUCES or type(x := self.arguments[0] if self.arguments else None) is not Array:
+            return False
+        axis = self.options.get("axis", self.arguments[1] if len(self.arguments) > 1 else None)
+        return type(axis) is int and _sizes.has_many_rows(x._picked_out()._node.layout, axis)
 
     def _is_lone_operation(self, result: Any) -> bool:
         """Whether it is yet to be computed but cannot wait, so that nothing would fuse with it."""

@@ -1,14 +1,16 @@
 """Which arrays are worth being lazy. It depends on the program alone, never on a clock or a cache."""
 
+import math
 from collections import Counter
 
 from lazyexpr.callers import Line, users_line
 from lazyexpr.dtypes import DType, is_supported
-from lazyexpr.expression.layout import Shape
+from lazyexpr.expression.layout import Layout, Shape
 
 SMALLEST_LAZY = 1 << 15  # elements; below this NumPy has finished before a statement has been built
 SMALLEST_ALONE = 1 << 20  # from here on even one operation, with nothing to fuse, is worth a plan
 
+_COST_OF_A_ROW = 32  # what NumPy pays to start reducing one, in elements
 _NEW_SHAPES_FOR_A_LINE = 12  # each costs plans, so a loop that keeps making them is left to NumPy
 _MOST_REMEMBERED = 4096
 
@@ -35,6 +37,14 @@ def may_be_worth_laziness(size: int) -> bool:
 def is_worth_compacting(chosen: int, size: int) -> bool:
     """Each new length costs us a plan. NumPy copies a selection run by run, so it is quick with few runs."""
     return min(chosen, size - chosen) >= SMALLEST_LAZY or chosen >= SMALLEST_ALONE
+
+
+def has_many_rows(layout: Layout, axis: int) -> bool:
+    """For a reduction along the axis. NumPy takes all the axes after that as one row."""
+    if layout.ndim < 2 or not layout.size or not layout.c_contiguous:
+        return False
+    row = math.prod(layout.shape[axis % layout.ndim + 1 :] or layout.shape[-1:])
+    return layout.size + layout.size // row * _COST_OF_A_ROW >= SMALLEST_ALONE
 
 
 def _admit(shape: Shape) -> bool:

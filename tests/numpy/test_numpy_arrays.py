@@ -386,3 +386,17 @@ def test_a_write_that_ignores_the_read_only_flag_spares_pending_readers(view, ma
     numpy.testing.assert_array_equal(
         [numpy.asarray(before), numpy.asarray(after)], [(A + 1) * 2, (A + 1) * 3]
     )
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis", "is_ours"),
+    [((40_000, 3), 1, True), ((40_000, 3), 0, True), ((100, 400, 3), 0, False), ((400, 300), -1, False)],
+)
+def test_a_lone_reduction_is_ours_where_numpy_would_start_many_loops(shape, axis, is_ours):
+    points = noise(shape)
+    x = np.array(points)
+    with counting() as counts:
+        assert_same((x.sum(axis), np.argmin(x, axis=axis)), (points.sum(axis), points.argmin(axis)))
+    assert counts.fallbacks == (0 if is_ours else 2)
+    with pytest.raises(numpy.exceptions.AxisError):
+        x.sum(axis + 2 * len(shape))
