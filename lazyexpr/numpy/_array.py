@@ -9,12 +9,12 @@ from weakref import ref
 import numpy as np
 from numpy.typing import NDArray
 
-from lazyexpr.api.core.handle import READ_ONLY, VALUE, export, is_for_numpy, on_host, peek
+from lazyexpr.api.core.handle import VALUE, export, is_for_numpy, on_host, peek
 from lazyexpr.api.core.operands import is_fresh, own_tensor
 from lazyexpr.api.functions.indexing import getitem
 from lazyexpr.api.shortcuts.masking import Masked
 from lazyexpr.api.tensor import Tensor
-from lazyexpr.engine import guards, writes
+from lazyexpr.engine import guards
 from lazyexpr.engine.evaluation import evaluate, lock, pending
 from lazyexpr.engine.retention import held_and_costly
 from lazyexpr.expression.node import Node
@@ -58,7 +58,7 @@ class Array(Tensor):
         """For any use: expressions that read the memory are made independent of it first."""
         if (array := self._lent) is None:
             with lock:
-                array = self._lent = self._readable = _exported(self._picked_out(), self._recall())
+                array = self._lent = self._readable = export(self._picked_out(), self._recall())
         return array
 
     def _for_reading(self) -> NDArray[Any]:
@@ -150,16 +150,7 @@ def _as_numpys(tensor: Tensor) -> Any:
         return on_host(tensor)[()]
     if is_new and node.layout.size < _sizes.SMALLEST_LAZY:
         return on_host(tensor).copy("K")  # which owns its memory, as NumPy's result would
-    return _exported(tensor)
-
-
-def _exported(tensor: Tensor, recall: Callable[[], None] = lambda: None) -> NDArray[Any]:
-    """Even if it is read-only, it counts as open to writes, since `ufunc.at` ignores that flag."""
-    with lock:
-        array = export(tensor, recall)
-        if tensor._access is READ_ONLY:
-            writes.protect(tensor._node)
-    return array
+    return export(tensor)
 
 
 def _compute(node: Node) -> None:

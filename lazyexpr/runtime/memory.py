@@ -183,14 +183,13 @@ def give_away(layout: Layout, storage: Storage, offset: int, writable: bool) -> 
 def lend(
     layout: Layout, storage: Storage, address: int, writable: bool, recall: Callable[[], object] | None = None
 ) -> NDArray[Any]:
-    """For the outside world. If it is writable, the storage is open until it and all its views have died.
+    """For the outside world. The storage is open until it and all its views have died.
 
-    `recall` asks the borrower to let go of it. With one, even a read-only array counts.
+    That holds even if it is read-only, as `ufunc.at` ignores the flag. `recall` asks for it back.
     """
     window = _Window(layout, storage, address, writable)
-    if writable or recall:
-        window.recall = recall
-        storage.doors.add(weakref.ref(window, storage.doors.discard))
+    window.recall = recall
+    storage.doors.add(weakref.ref(window, storage.doors.discard))
     return window.array(layout)
 
 

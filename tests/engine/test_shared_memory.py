@@ -1,5 +1,6 @@
 """Memory that others can write: a pending expression keeps its value or raises, and never gives another."""
 
+import contextlib
 import ctypes
 import inspect
 import mmap
@@ -333,3 +334,14 @@ def test_a_late_power_error_names_its_line(xp):
     y, line = xp.arange(3) ** (xp.arange(3) - 1), inspect.currentframe().f_lineno
     with pytest.raises(ValueError, match=f"negative integer powers.*line {line}"):
         lx.evaluate(y)
+
+
+def test_ufunc_at_on_a_read_only_export_changes_no_pending_value():
+    x = lx.ones((3, 3))
+    earlier = x * 2
+    diagonal = np.asarray(x.diagonal())
+    later = x * 3
+    assert not diagonal.flags.writeable
+    with contextlib.suppress(ValueError):  # should NumPy come to respect the flag
+        np.add.at(diagonal, [0], 5)
+    assert (np.asarray(earlier) == 2).all() and (np.asarray(later) == 3).all()

@@ -186,7 +186,7 @@ def share(tensor: Handle) -> memory.Located:
         if recorder := recording.recorder():
             recorder.saw_value(node)
         memory.expose(node.storage)
-        if tensor._access is WRITABLE:
+        if tensor._access is WRITABLE or not node.storage.is_borrowed:  # which is guarded already
             writes.protect(node)
         return node.layout, node.storage, node.address
 
