@@ -19,7 +19,7 @@ from lazyexpr.runtime import disk_cache, interrupts, jit, sources
 # In the units of Operator.cost.
 _WORTH_WAITING = 1 << 28  # for each thread: a quick build would lose more in one launch than it saves
 _WORTH_WAITING_AGAIN = 1 << 22  # likewise, if it repeats: such launches leave a tuner no core of its own
-_HOT = 1 << 20  # over two launches or more
+_HOT = 1 << 23  # over two launches or more
 _LEAST_WORK = 1 << 11  # that a launch counts for
 
 _MOST_TUNERS = 8  # threads, which take turns

@@ -35,7 +35,8 @@ _TRANSPOSED_TILE_BYTES = 2048  # along the lanes; the other side is a quarter of
 def schedule(nest: Nest, hardware: Cpu, allocate: Allocate) -> list[Schedule]:
     """One schedule, followed by those that finish its split folds."""
     tree = LoopTree(nest)
-    lane_axes = lanes.choose_lane_axes(tree, hardware.vector_bytes)
+    # Without lanes, a border's clamped reads take a fifth of the time to compile.
+    lane_axes = set() if nest.is_sliver else lanes.choose_lane_axes(tree, hardware.vector_bytes)
     rows = tree.rows
     if lane_rows := lane_axes.intersection(rows):
         (lane_row,) = lane_rows

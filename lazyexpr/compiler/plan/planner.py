@@ -10,6 +10,7 @@ from lazyexpr.compiler.operators import OPERATORS
 from lazyexpr.compiler.plan import axes, histograms, terms
 from lazyexpr.compiler.plan.fusion import Fusion
 from lazyexpr.compiler.plan.grouping import group
+from lazyexpr.compiler.plan.regions import is_sliver
 from lazyexpr.compiler.plan.scalarise import scalarise
 from lazyexpr.compiler.plan.schedule import Hardware
 from lazyexpr.compiler.plan.sequence import Sequencer
@@ -143,6 +144,9 @@ class _Assembler:
         )
         drafts: list[_Draft] = []
         nest = axes.simplified(scalarise(fusion, self.homes))
+        nest.is_sliver = not fusion.scatters and is_sliver(
+            nest.extents.values(), self.homes[nest.writes[0].origin]
+        )
         if is_histogram := isinstance(nest.writes[0].op, terms.Accumulate):
             home = self.homes[nest.writes[0].origin]
             schedules = histograms.schedules(nest, home, self.hardware, self._allocate)

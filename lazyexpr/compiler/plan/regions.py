@@ -6,7 +6,8 @@ the interior of a padded array runs at full speed, and only thin borders keep th
 """
 
 import itertools
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 
 from lazyexpr.compiler.plan import index as ix
 from lazyexpr.compiler.plan.fusion import Fusion
@@ -17,6 +18,7 @@ from lazyexpr.expression.operations import Concat, Running
 
 WORTH_DIVIDING = 1 << 19  # elements; below this the extra launches and compilations cost more
 _MOST_REGIONS = 9  # a matrix with a border on every side
+_SLIVERS = 256  # in a whole
 _WIDE = 8  # steps along the fastest axis that a box needs to be worth a pass of its own
 
 Box = dict[int, Span]  # for the axes that it does not span whole
@@ -53,6 +55,10 @@ def regions(fusion: Fusion, home: Layout) -> list[Index]:
             interiors = [box | {axis: span} for box in interiors for span, is_clear in spans if is_clear]
     boxes += interiors
     return [box_index(home, box) for box in boxes] if 1 < len(boxes) <= _MOST_REGIONS else []
+
+
+def is_sliver(extents: Iterable[int], home: Layout) -> bool:
+    return home.size >= WORTH_DIVIDING and math.prod(extents) * _SLIVERS <= home.size
 
 
 def _seams(fusion: Fusion, loop: ix.Axis | None) -> Iterator[int]:

@@ -203,6 +203,7 @@ class Nest:
 
     extents: dict[int, int]
     writes: list[Term] = field(default_factory=list)
+    is_sliver: bool = False  # so little of its result, as a border is, that its speed cannot matter
     _interned: dict[tuple[object, ...], Term] = field(default_factory=dict)
 
     def term(
