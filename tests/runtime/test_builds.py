@@ -163,12 +163,12 @@ def levels_compiled_here():
 
 
 def test_a_hot_kernel_is_tuned_once_and_nobody_waits(cold, monkeypatch):
-    x, ran = lx.asarray(ramp(10_000), copy=True), []
+    x, ran = lx.asarray(ramp(80_000), copy=True), []
     for_launch = compiler.Compiled.for_launch
     monkeypatch.setattr(compiler.Compiled, "for_launch", lambda *a: ran.append(for_launch(*a)) or ran[-1])
     with counting() as work, levels_compiled_here() as levels:
         for turn in range(100):
-            assert_same(x * turn + x, ramp(10_000) * (turn + 1))
+            assert_same(x * turn + x, ramp(80_000) * (turn + 1))
             finish_tuning()
     assert (work.compiles, work.tunings, levels) == (1, 1, [True])
     assert 2 < len(ran) < 100 and ran[0] is ran[-2] is not ran[-1]
@@ -193,10 +193,10 @@ def test_a_large_launch_that_repeats_waits_for_the_tuned_build(cold):
 
 def test_a_system_with_no_thread_to_spare_tunes_in_the_caller(cold, monkeypatch):
     monkeypatch.setattr(threading.Thread, "start", mock.Mock(side_effect=RuntimeError))
-    x = lx.asarray(ramp(10_000), copy=True)
+    x = lx.asarray(ramp(80_000), copy=True)
     with counting() as work:
         for _ in range(100):
-            assert_same(x * x, ramp(10_000) ** 2)
+            assert_same(x * x, ramp(80_000) ** 2)
     assert work.tunings == 1
     compiler._tuners.clear()  # a thread that never started cannot be joined
 
@@ -204,7 +204,7 @@ def test_a_system_with_no_thread_to_spare_tunes_in_the_caller(cold, monkeypatch)
 def test_a_process_that_ends_while_tuning_leaves_the_next_nothing_to_compile(tmp_path):
     program = """
         x = lx.asarray(np.arange(1e5), copy=True)
-        for _ in range(2):
+        for _ in range(8):
             lx.evaluate(lx.sin(x), x[:5] + 1)
         print(lx.stats().compiles, lx.stats().tunings)
     """
@@ -217,7 +217,7 @@ def test_a_process_that_ends_while_tuning_leaves_the_next_nothing_to_compile(tmp
 def test_a_child_that_is_forked_while_a_tuner_waits_tunes_for_itself():
     x, go, emitter = lx.asarray(ramp(100_000), copy=True), threading.Event(), jit.emitter
     jit.emitter = lambda source: lambda emit=emitter(source): go.wait() and emit()  # noqa: B008
-    expected = [host(lx.sin(x)) for _ in range(3)]
+    expected = [host(lx.sin(x)) for _ in range(8)]
     assert lx.stats().tunings == 1
     if not os.fork():
         os._exit(not (np.array_equal(lx.sin(x), expected[0]) and lx.stats().tunings == 2))
