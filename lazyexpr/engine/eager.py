@@ -27,6 +27,7 @@ Array = NDArray[Any]
 _quiet = contextvars.Context()
 _quiet.run(np.seterr, all="ignore")
 (_error_settings,) = _quiet  # the variable in which NumPy keeps them
+_SILENT_MODES = frozenset({"ignore", "warn"})
 _silent_settings = None  # the latest that were found to be
 
 
@@ -34,7 +35,7 @@ def is_checking_floats() -> bool:
     """Whether the user wants more than a warning of a floating-point error, which no kernel reports."""
     global _silent_settings
     if (settings := _error_settings.get()) is not _silent_settings:
-        if not {"ignore", "warn"}.issuperset(np.geterr().values()):
+        if not _SILENT_MODES.issuperset(np.geterr().values()):
             return True
         _silent_settings = settings
     return False

@@ -44,7 +44,7 @@ class LineProfile:
     compiles: int = 0
     reasons: Counter[str] = field(default_factory=Counter)
     took_in: set[Line] = field(default_factory=set)  # the other lines whose operations its kernels did
-    inherited_cause: str = ""  # why the fused function that holds it was not replayed
+    _inherited_cause: str = ""  # why the fused function that holds it was not replayed
 
     @property
     def source(self) -> str:
@@ -78,7 +78,7 @@ class LineProfile:
             headings.insert(0, NEW_PLAN)
         if self.numpy_seconds > self.kernel_seconds:
             headings.insert(0, "fallback: ")
-        return next(filter(None, map(self._commonest, headings)), self.inherited_cause)
+        return next(filter(None, map(self._commonest, headings)), self._inherited_cause)
 
     def _commonest(self, heading: str) -> str:
         return next((reason for reason, _ in self.reasons.most_common() if reason.startswith(heading)), "")

@@ -162,7 +162,7 @@ class _Listener:
             reasons[reason] += 1
             if reasons[reason] == 1 and reason.startswith(NOT_REPLAYED):
                 for line in causes.lines_of_fused(frame):
-                    self.rows.of(line).inherited_cause = reason
+                    self.rows.of(line)._inherited_cause = reason
 
     def _measure(
         self,

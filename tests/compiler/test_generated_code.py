@@ -22,7 +22,7 @@ else:
     VECTOR_ARITHMETIC = r"f(add|sub|mul|div|mla)\b.*\.(4s|2d)"
 
 # A kernel's only business with the C library is to give way while it waits for another thread.
-ALLOWED_CALLS = {"sched_yield"}
+ALLOWED_CALLS = {"system_yield"}
 
 
 def assert_own_vector_code(kernel):

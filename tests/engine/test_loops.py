@@ -99,9 +99,11 @@ def test_a_named_value_is_stored_once_that_is_cheaper(source, readings):
     assert named.kind == "container"
 
 
-def test_a_named_operand_of_a_product_is_stored_at_once():
+def test_a_named_operand_of_a_product_is_stored_when_it_is_read_again():
     p = lx.asarray(noise(1500), copy=True)
-    kernel = 1 / (1 + (p[:, None] - p) ** 2)
+    kernel = lx.exp(-((p[:, None] - p) ** 2))
+    lx.evaluate(kernel @ p)
+    assert kernel.kind == "mapper"
     lx.evaluate(kernel @ p)
     assert kernel.kind == "container"
 

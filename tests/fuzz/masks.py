@@ -43,6 +43,7 @@ HISTOGRAMS = [
     "$new = np.histogram(xp.clip($whole, 0, 99) / 3, $bins, $range)[{0|1}]",
     "$new = np.histogram2d($reals.ravel(), $weights.ravel(), ($bins, 2), [(-2, 3), (0, 3)])[0].copy()",
     "$new = np.histogramdd([$reals.ravel()] * 3, (2, $bins, 3), [(-2, 3)] * 3)[0].copy()",
-    "$new = xp.ones(100, '{i8|f8}', $on_device); np.{add|subtract|maximum}.at($new, $labels, $weights)",
+    "$new = xp.ones(100, '{i8|f8}', $on_device); np.{add|subtract}.at($new, $labels, $weights)",
+    "$new = xp.ones(100, 'f8', $on_device); np.maximum.at($new, $labels, $weights)",
     "$new = xp.ones(100, $own_dtype, $on_device); np.{maximum|minimum}.at($new, $labels, $x)",
 ]

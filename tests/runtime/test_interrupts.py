@@ -427,7 +427,7 @@ def test_a_temporary_that_no_machine_could_hold_raises_memory_error():
     v, out = lx.ones(1 << 23), lx.zeros(1 << 23)
     reader = out + 1
     with pytest.raises(MemoryError):
-        out[...] = (v[:, None] * v) @ v
+        out[...] = ((v[:, None] * v) @ (v[:, None] + v)).sum(axis=0)
     assert not out.any() and bool((reader == 1).all())
     assert_usable()
 

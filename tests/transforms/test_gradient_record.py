@@ -211,7 +211,7 @@ def on_another_thread(t):
 
 
 EXPORTS = [float, complex, math.exp, np.float32, np.asarray, np.array, np.from_dlpack, bytes, pickled, saved]
-EXPORTS += [lx.Tensor.item, lx.Tensor.tolist, special.logsumexp, special.expit, lambda t: t.data]
+EXPORTS += [lx.Tensor.item, lx.Tensor.tolist, special.logsumexp, special.gamma, lambda t: t.data]
 EXPORTS += [through_a_buffer, on_another_thread, lambda t: np.zeros(1).__setitem__(0, t)]
 
 

@@ -7,8 +7,8 @@ from unittest import mock
 
 import pytest
 
-from lazyexpr.engine import guards, readers, seals, writes
-from lazyexpr.numpy import _array, _calls, _sizes
+from lazyexpr.engine import eager, guards, readers, seals, writes
+from lazyexpr.numpy import _array, _sizes
 from tests.fuzz.outside.drop_in import DropIn
 from tests.fuzz.outside.search import search, written
 from tests.fuzz.outside.shared_memory import SharedMemory
@@ -28,7 +28,7 @@ _FAULTS = {
     "exports unprotected": (DropIn, writes, "protect", lambda _: None, "values"),
     "foreign memory read late": (DropIn, guards, "guard", lambda *_, **__: True, "values"),
     "small arrays are lazy": (DropIn, _sizes, "is_worth_laziness", lambda *_: True, "type"),
-    "errstate ignored": (DropIn, _calls, "_SILENT_MODES", {"ignore", "warn", "raise"}, "error"),
+    "errstate ignored": (DropIn, eager, "_SILENT_MODES", {"ignore", "warn", "raise"}, "error"),
     "exports are copies": (
         DropIn,
         _array,
