@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Iterable, Sequence
+from weakref import WeakValueDictionary
 
 from lazyexpr.dtypes import DType
 
@@ -17,7 +18,18 @@ class Layout:
     keyed on them are quick. Two equal layouts that are not one object cost only a cache miss.
     """
 
-    __slots__ = ("device", "dtype", "high", "low", "nbytes", "overlaps_itself", "shape", "size", "strides")
+    __slots__ = (
+        "__weakref__",
+        "device",
+        "dtype",
+        "high",
+        "low",
+        "nbytes",
+        "overlaps_itself",
+        "shape",
+        "size",
+        "strides",
+    )
 
     def __init__(self, shape: Shape, dtype: DType, strides: Shape, device: str) -> None:
         self.shape = shape
@@ -69,7 +81,13 @@ class Layout:
         return self.is_dense(reversed(range(self.ndim)))
 
 
-strided = functools.lru_cache(maxsize=8192)(Layout)
+_alive: WeakValueDictionary[tuple[Shape, DType, Shape, str], Layout] = WeakValueDictionary()
+
+
+@functools.lru_cache(maxsize=8192)
+def strided(shape: Shape, dtype: DType, strides: Shape, device: str) -> Layout:
+    """One that has left this cache may live on in another, and a twin would cost a plan or a trace."""
+    return _alive.setdefault(key := (shape, dtype, strides, device), Layout(*key))
 
 
 @functools.lru_cache(maxsize=4096)

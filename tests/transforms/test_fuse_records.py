@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import lazyexpr as lx
+from lazyexpr.expression import layout
 from tests.checks import ramp
 
 
@@ -227,3 +228,12 @@ def test_a_list_may_hold_itself():
     arrays = [ramp(3)]
     arrays.append(arrays)
     assert_array_equal(lx.fuse(lambda x: x[1][1][0] + 1, strict=True)(arrays), ramp(3) + 1)
+
+
+def test_a_layout_that_has_left_the_cache_costs_no_new_trace():
+    double, x = lx.fuse(lambda x: x * 2), lx.ones(7)
+    double(x)
+    layout.strided.cache_clear()
+    layout.dense.cache_clear()
+    traces = lx.stats().traces
+    assert double(lx.ones(7)).tolist() == [2] * 7 and lx.stats().traces == traces
