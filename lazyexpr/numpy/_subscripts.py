@@ -36,7 +36,8 @@ def getitem(x: Array, key: Any) -> Any:
     array, kind = x._readable, type(key)
     # The whole of a loop over elements comes this way.
     if array is not None and (
-        kind in _BASIC or (kind is tuple and key and type(key[0]) in _NUMBERS) or not _gathers.may_gather(key)
+        (key and type(key[0]) in _BASIC and type(key[-1]) in _BASIC if kind is tuple else kind in _BASIC)
+        or not _gathers.may_gather(key)
     ):
         item = array[key]
         if type(item) is not _ndarray:
