@@ -19,8 +19,8 @@ _NEXT, _LAST, _QUEUE_BYTES = 0, 8, 128
 MOST_QUEUES = 32  # since every thread ends by looking at them all
 STATE_BYTES = _QUEUES + MOST_QUEUES * _QUEUE_BYTES
 
-# Some tens of microseconds: enough to bridge the Python between two statements.
-_IDLE_SPINS = 3000
+# About 0.2 ms, to bridge the Python that builds a long formula. A wake-up doubles a short kernel's time.
+_IDLE_SPINS = 12_000
 
 
 def llvm_ir(instructions: InstructionSet) -> str:
