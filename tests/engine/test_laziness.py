@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import lazyexpr as lx
-from tests.checks import assert_like_numpy, assert_same, counting, noise, ramp, thread_count
+from tests.checks import assert_like_numpy, assert_same, counting, noise, ramp, run_python, thread_count
 from tests.fuzz.inputs import laid_out
 from tests.support import host
 
@@ -137,20 +137,25 @@ def test_every_reader_of_a_live_reduction_sees_one_value(xp):
     assert_same(x.T / total.T, share.T)
 
 
-def test_a_long_loop_reuses_a_few_kernels_in_bounded_memory():
-    def advance(x, steps):
-        for _ in range(steps):
-            x = x + 1
-        return x
+def test_a_long_loop_reuses_a_few_kernels_in_bounded_memory(tmp_path):
+    """In a process of its own, as the peak and the compiles depend on what other tests leave in caches."""
+    printed = run_python(
+        """
+        import tracemalloc
 
-    with counting() as work:
-        x = advance(lx.zeros(10), 50_000)
-        tracemalloc.start()
-        x = advance(x, 10_000)
+        x = lx.zeros(10)
+        for step in range(60_000):
+            if step == 50_000:
+                tracemalloc.start()
+            x = x + 1
         peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        assert_same(x, np.full(10, 60_000.0))
-    assert work.compiles <= 4 and peak < 1_000_000
+        assert x.tolist() == [60_000.0] * 10
+        print(lx.stats().compiles, peak)
+        """,
+        LAZYEXPR_CACHE_DIR=str(tmp_path),
+    )
+    compiles, peak = map(int, printed.split())
+    assert compiles <= 4 and peak < 1_000_000
 
 
 def test_a_loop_does_not_pin_every_array_that_it_has_read():
