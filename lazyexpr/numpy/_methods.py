@@ -118,9 +118,13 @@ def array_function(
     if not call.arrays:  # it lies in a container that we do not look into, so NumPy must convert it
         return getattr(function, "_implementation", function)(*arguments, **options)
     is_ours = function in LAZY and _can_gain(function, call)
-    return call.run(
+    result = call.run(
         name, function if is_ours else None, function, _work(function.__name__, function, arguments, options)
     )
+    if function is np.count_nonzero and type(result) is np.intp:  # older NumPy gives an int if it has no axis
+        has_axis = options.get("axis", arguments[1] if len(arguments) > 1 else None) is not None
+        return result if has_axis else type(np.count_nonzero(0))(result)
+    return result
 
 
 def _operator(name: str, function: Function, work: Work, is_reflected: bool = False) -> Function:

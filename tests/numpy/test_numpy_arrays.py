@@ -57,6 +57,7 @@ r = a[1, 2], a[-1], a[:, 0], a[::2], a[None, 5:], a[...], a[1, 2, ...], a[[1, 2]
 r = a[a[:, 0] > 1], a[np.arange(600)[::-1]], a[True], a[:, [0, 0]], a.ravel()[np.argsort(b.ravel())]
 r = a.sum(), a.mean(0), a.max(1, keepdims=True), a.std(), a.argmax(), (a > 2).any(), np.ptp(a), a.cumsum(1)
 r = np.linalg.norm(a), np.median(a), np.add.reduce(a), np.allclose(a, b), np.count_nonzero(a > 1), a.trace()
+r = np.count_nonzero(a > 1, None), np.count_nonzero(a > 1, (0, 1)), np.count_nonzero(a > 1, axis=(0, 1))
 r = a.T, a.reshape(-1, 3), a.ravel(), a.flatten("F"), a.astype("f4"), a.copy(), a.real, a.imag, a.round(2)
 r = np.where(a > 1, a, B), np.roll(a, 1, 0), np.concatenate([a, B]), np.stack([a, b]), np.clip(a, 0.7, 1)
 r = np.array([a, b]), np.array(a), np.zeros_like(a), np.full_like(a, 2, shape=3), np.sort(a), np.modf(a)
