@@ -2,7 +2,9 @@
 
 import ast
 import importlib.util
+import sys
 from pathlib import Path
+from subprocess import check_output
 
 import pytest
 
@@ -96,7 +98,9 @@ def test_each_way_to_import_is_seen(source):
 
 
 def test_importing_loads_no_compiler_and_no_optional_package():
-    loaded = run_python("import sys, lazyexpr.numpy; print(*sys.modules)").split()
+    loaded = set(run_python("import sys, lazyexpr.numpy; print(*sys.modules)").split())
+    # cuda-bindings 12 has every interpreter load it.
+    loaded -= set(check_output([sys.executable, "-c", "import sys; print(*sys.modules)"], text=True).split())
     heavy = {"llvmlite", "graphviz", "cuda", "dask", "ml_dtypes", "scipy", "matplotlib"}
     heavy |= {
         "lazyexpr.compiler.plan",

@@ -237,7 +237,9 @@ def _for_a_library(x: Array, caller: FrameType | None) -> NDArray[Any]:
     """pandas copies an ndarray that it is to keep, but trusts that anything else has just been converted."""
     if is_transformed():
         return export(x._as_tensor())
-    return x._for_reading().copy("K") if misreadings.is_pandas(caller) else x._ndarray()
+    if misreadings.is_pandas(caller) and misreadings.pandas_copies_ndarrays():
+        return x._for_reading().copy("K")
+    return x._ndarray()
 
 
 def _to_numpy(x: Array, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:

@@ -10,7 +10,7 @@ import lazyexpr as lx
 import lazyexpr.numpy as lnp
 from lazyexpr.api.functions import contractions
 from lazyexpr.numpy import _sizes
-from tests.checks import DTYPES, as_tuple, counting
+from tests.checks import DTYPES, as_tuple, assert_same, counting
 from tests.differences import check, sample
 from tests.fusing import is_replayed
 from tests.fuzz.inputs import small_numbers
@@ -70,7 +70,7 @@ np.dstack([v, v]), np.atleast_3d(v)
 OTHERS = """
 np.einsum("ij,ij->i", a, b, dtype="complex128")
 np.einsum("ij,kj", a.real, b.real, dtype="f4", casting="unsafe")
-np.isposinf(a.real), np.isneginf(a.real), np.linalg.norm(a, 0, 1), np.linalg.norm(a[:0], np.inf, 0)
+np.isposinf(a.real), np.isneginf(a.real), np.linalg.norm(a, 0, 1)
 np.gradient(a, np.cumsum(np.ones_like(v, float)), axis=1), np.deg2rad(a.real)
 np.degrees(a.real), np.float_power(a, 2)
 """.strip().splitlines()
@@ -276,3 +276,8 @@ def test_which_products_go_to_the_library(xp, left, right, is_pending, is_fused,
         product = np.asarray((a * 1.0 if is_pending else a) @ b)
     assert (product == left[-1]).all()
     assert (moved.library_calls, moved.fallbacks) == (not is_fused, 0)
+
+
+def test_the_largest_element_norm_of_nothing_is_zero(xp):
+    """NumPy before 2.3 raises, so it cannot be the oracle."""
+    assert_same(np.linalg.norm(xp.ones((0, 3)), np.inf, 0), np.zeros(3))

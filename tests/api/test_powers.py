@@ -12,9 +12,11 @@ from tests.support import host
 def test_powers_of_booleans(xp, power):
     array, fused = np.array([True, False]), lx.fuse(power)
     for k in (0, 1, 2, 3, 0.5, 2.0, 2, 3):
-        assert_same(power(xp.asarray(array), k), power(array, k))
-        assert_same(fused(xp.asarray(array), k), power(array, k))
-        assert_same(fused(array, k), power(array, k))
+        # Before NumPy 2.3, its operator took 2.0 for the integer.
+        want = (np.power if type(k) is float else power)(array, k)
+        assert_same(power(xp.asarray(array), k), want)
+        assert_same(fused(xp.asarray(array), k), want)
+        assert_same(fused(array, k), want)
 
 
 def assert_same_signs(got, want):

@@ -134,8 +134,9 @@ def test_a_loop_s_state_does_not_take_the_name_of_what_it_reads():
         return level / 2 + price
 
     a = tensor(4)
-    assert loops_in(lx.graph(lx.recurrence(smooth, 0.0, a), a=a))[0][-1] == "level = level / 2.0 + a"
-    assert loops_in(lx.graph(lx.recurrence(smooth, 0.0, a), level=a))[0][-1] == "s1 = s1 / 2.0 + level"
+    smoothed = lx.recurrence(smooth, 0.0, a)  # inside an assert, older pytest would blur its position
+    assert loops_in(lx.graph(smoothed, a=a))[0][-1] == "level = level / 2.0 + a"
+    assert loops_in(lx.graph(smoothed, level=a))[0][-1] == "s1 = s1 / 2.0 + level"
 
 
 def test_what_two_calls_share_stays_inside_both():

@@ -4,6 +4,7 @@ Such code offers no protocol, and each of its steps is innocent. What gives it a
 of its own: two different steps come from one instruction of its caller's.
 """
 
+import sys
 import threading
 from types import FrameType
 
@@ -45,6 +46,12 @@ def refuse_bytearray(x: Handle, caller: FrameType | None) -> None:
 
 def is_pandas(caller: FrameType | None) -> bool:
     return caller is not None and caller.f_globals.get("__name__", "").startswith("pandas.")
+
+
+def pandas_copies_ndarrays() -> bool:
+    """Without copy-on-write, which is a choice before pandas 3, a Series shares its ndarray's memory."""
+    pandas = sys.modules["pandas"]
+    return int(pandas.__version__.partition(".")[0]) >= 3 or pandas.options.mode.copy_on_write is True
 
 
 def refuse_positions(x: Handle, wanted: DTypeLike | None) -> None:

@@ -164,7 +164,7 @@ class Mirror:
         twin = self.pair(function, types.FunctionType(code, variables, function.__name__, None, cells))
         reading = bytecode.read(code)
         for name in {use.name for use in reading.globals}:
-            if (value := real.get(name, function.__builtins__.get(name, MISSING))) is not MISSING:
+            if (value := real.get(name, function.__builtins__.get(name, MISSING))) is not MISSING:  # type: ignore[attr-defined, unused-ignore]
                 is_called = all(use.arguments is not None for use in reading.globals if use.name == name)
                 variables[name] = (
                     called_float if value is float and is_called and self._may_wrap_floats else self(value)

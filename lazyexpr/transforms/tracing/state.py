@@ -152,7 +152,7 @@ class State:
         for name in {use.name for use in reading.globals}:
             variables[name] = self.snapshot.entry(function.__globals__, name)
             if variables[name] is MISSING:
-                variables[name] = self.snapshot.entry(function.__builtins__, name)
+                variables[name] = self.snapshot.entry(function.__builtins__, name)  # type: ignore[attr-defined, unused-ignore]
         cells = list(map(self.snapshot.cell, function.__closure__ or ()))
         code = function.__code__
         self._stack += self.snapshot.function(function)
