@@ -83,6 +83,11 @@ class Call:
                 self.has_tensors |= isinstance(x, Handle)
                 self.is_plain = False
 
+    @property
+    def axis(self) -> Any:
+        """As a reduction takes it."""
+        return self.options.get("axis", self.arguments[1] if len(self.arguments) > 1 else None)
+
     def run(self, name: str, ours: Function | None, theirs: Function, work: Work) -> Any:
         """`ours` takes tensors, and `theirs` ndarrays. Without `ours`, tensors go to `theirs` as well."""
         if self.has_tensors or is_transformed():
@@ -106,8 +111,7 @@ class Call:
         """As in `points.sum(axis=1)`, where NumPy starts its loop again for every few elements."""
         if work is not Work.REDUCES or type(x := self.arguments[0] if self.arguments else None) is not Array:
             return False
-        axis = self.options.get("axis", self.arguments[1] if len(self.arguments) > 1 else None)
-        return type(axis) is int and _sizes.has_many_rows(x._picked_out()._node.layout, axis)
+        return type(axis := self.axis) is int and _sizes.has_many_rows(x._picked_out()._node.layout, axis)
 
     def _is_lone_operation(self, result: Any) -> bool:
         """Whether it is yet to be computed but cannot wait, so that nothing would fuse with it."""

@@ -26,6 +26,7 @@ from lazyexpr.numpy._products import is_for_blas
 
 _BINARY = "add sub mul truediv floordiv mod pow and or xor lshift rshift".split()  # noqa: SIM905
 _COMPARISONS = "lt le gt ge eq ne".split()  # noqa: SIM905
+_COUNT: type = type(np.count_nonzero(0))  # older NumPy gives an int
 _NUMBERS = frozenset({int, float, np.float32, np.float64})
 _UNARY = "neg pos abs invert".split()  # noqa: SIM905
 
@@ -121,9 +122,8 @@ def array_function(
     result = call.run(
         name, function if is_ours else None, function, _work(function.__name__, function, arguments, options)
     )
-    if function is np.count_nonzero and type(result) is np.intp:  # older NumPy gives an int if it has no axis
-        has_axis = options.get("axis", arguments[1] if len(arguments) > 1 else None) is not None
-        return result if has_axis else type(np.count_nonzero(0))(result)
+    if function is np.count_nonzero and type(result) is np.intp and call.axis is None:
+        return _COUNT(result)
     return result
 
 
