@@ -74,6 +74,8 @@ np.isposinf(a.real), np.isneginf(a.real), np.linalg.norm(a, 0, 1)
 np.gradient(a, np.cumsum(np.ones_like(v, float)), axis=1), np.deg2rad(a.real)
 np.degrees(a.real), np.float_power(a, 2)
 """.strip().splitlines()
+if np.lib.NumpyVersion(np.__version__) >= "2.3.0":  # before that, NumPy raises
+    OTHERS.append("np.linalg.norm(a[:0], np.inf, 0)")
 
 
 @pytest.fixture(autouse=True)

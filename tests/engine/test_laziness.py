@@ -149,7 +149,7 @@ def test_a_long_loop_reuses_a_few_kernels_in_bounded_memory(tmp_path):
                 tracemalloc.start()
             x = x + 1
         peak = tracemalloc.get_traced_memory()[1]
-        assert x.tolist() == [60_000.0] * 10
+        np.testing.assert_array_equal(np.asarray(x), np.full(10, 60_000.0), strict=True)
         print(lx.stats().compiles, peak)
         """,
         LAZYEXPR_CACHE_DIR=str(tmp_path),
